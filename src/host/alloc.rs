@@ -1,0 +1,32 @@
+//! Allocates from the server, so that `maxmemory`, `INFO memory` and defragmentation see it all.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+
+use redis_module::alloc::RedisAlloc;
+
+/// [`RedisAlloc`], with growth in place. Unit tests run with no server, on the system's allocator.
+pub struct Allocator;
+
+// SAFETY: each build sends every request to one allocator. The server's aligns a block to any
+// power of two up to 16 that divides its size, and both paths round sizes up to the alignment.
+unsafe impl GlobalAlloc for Allocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's contract is passed on.
+        unsafe { if cfg!(test) { System.alloc(layout) } else { RedisAlloc.alloc(layout) } }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller's contract is passed on.
+        unsafe { if cfg!(test) { System.dealloc(block, layout) } else { RedisAlloc.dealloc(block, layout) } }
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: `block` came from `alloc`, so outside tests the server's allocator is there.
+        unsafe {
+            if cfg!(test) {
+                return System.realloc(block, layout, size);
+            }
+            api!(RedisModule_Realloc(block.cast(), size.next_multiple_of(layout.align()))).cast()
+        }
+    }
+}

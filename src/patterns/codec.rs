@@ -1,0 +1,100 @@
+//! The one encoding for replication, the AOF and RDB files.
+//!
+//! A payload is `version, kind, postcard(Message), checksum`. The checksum is the low 32 bits of
+//! XXH3 over the bytes before it, little-endian.
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::state::{Invalid, Kind, State, require};
+
+pub const VERSION: u8 = 1;
+pub const TOO_NEW: &str = "its encoding version is newer than this module reads: upgrade the module";
+
+/// In place of a kind: a payload that changes nothing, sent to learn whether a write would pass.
+const PROBE: u8 = 0;
+
+#[derive(Serialize, Deserialize)]
+pub enum Message<E> {
+    /// Applies the effect, and deletes the key if that empties it.
+    Change(E),
+    /// The same, but an emptied key stays until it expires, because the primary has waiters on it.
+    ChangeAndKeep(E),
+    /// Creates the key if it is missing: the snapshot of a value that was kept empty.
+    Touch,
+}
+
+/// A payload whose version and checksum are good.
+pub struct Envelope<'a> {
+    /// `None` for a probe.
+    pub kind: Option<Kind>,
+    body: &'a [u8],
+}
+
+/// Replaces the contents of `out` with the payload for `message`.
+pub fn seal<T: State>(message: &Message<&T::Effect<'_>>, out: &mut Vec<u8>) {
+    out.clear();
+    out.extend([VERSION, T::KIND as u8]);
+    postcard::to_io(message, &mut *out).expect("a Vec takes any amount");
+    append_checksum(out);
+}
+
+pub fn probe() -> Vec<u8> {
+    let mut out = vec![VERSION, PROBE];
+    append_checksum(&mut out);
+    out
+}
+
+pub(super) fn append_checksum(out: &mut Vec<u8>) {
+    out.extend(checksum(out));
+}
+
+fn checksum(bytes: &[u8]) -> [u8; 4] {
+    (xxh3_64(bytes) as u32).to_le_bytes()
+}
+
+pub fn open(payload: &[u8]) -> Result<Envelope<'_>, Invalid> {
+    let Some((sealed @ [version, kind, body @ ..], sum)) = payload.split_last_chunk() else {
+        return Err(Invalid("it is too short"));
+    };
+    // First, since a later version is free to check itself differently.
+    require(*version <= VERSION, TOO_NEW)?;
+    require(*version == VERSION && checksum(sealed) == *sum, "it is truncated or altered")?;
+    let known = Kind::ALL.into_iter().find(|&known| known as u8 == *kind);
+    require(known.is_some() || (*kind == PROBE && body.is_empty()), "its type is unknown")?;
+    Ok(Envelope { kind: known, body })
+}
+
+impl<'a> Envelope<'a> {
+    pub fn message<T: State>(&self) -> Result<Message<T::Effect<'a>>, Invalid> {
+        require(self.kind == Some(T::KIND), "it belongs to another type")?;
+        match postcard::take_from_bytes(self.body) {
+            Ok((message, [])) => Ok(message),
+            _ => Err(Invalid("it is malformed")),
+        }
+    }
+}
+
+/// Emits the payloads that rebuild `state`: at least one.
+pub fn save<T: State>(state: &T, mut emit: impl FnMut(&[u8])) {
+    let mut payload = Vec::new();
+    state.snapshot(&mut |effect| {
+        seal::<T>(&Message::Change(effect), &mut payload);
+        emit(&payload);
+    });
+    if payload.is_empty() {
+        seal::<T>(&Message::Touch, &mut payload);
+        emit(&payload);
+    }
+}
+
+/// Applies one payload from [`save`], and returns the fence in it.
+pub fn load<T: State>(state: &mut T, payload: &[u8]) -> Result<Option<u64>, Invalid> {
+    match open(payload)?.message::<T>()? {
+        Message::Change(effect) | Message::ChangeAndKeep(effect) => {
+            state.apply(&effect)?;
+            Ok(T::fence(&effect))
+        }
+        Message::Touch => Ok(None),
+    }
+}

@@ -1,0 +1,180 @@
+//! The holders of one lock: one in place, or a crowd with indexes.
+
+use crate::patterns::lease::{Lease, TokenId};
+use crate::patterns::sorted::{Keyed, Sorted};
+use crate::patterns::state::Mover;
+use crate::patterns::time::Millis;
+
+#[derive(Clone)]
+pub struct Holder {
+    pub lease: Lease,
+    pub fence: u64,
+    /// The most holders, itself included, that this one shares the lock with.
+    pub tolerates: u64,
+    pub owner: Box<[u8]>,
+}
+
+impl Keyed for Holder {
+    type Key = TokenId;
+    fn key(&self) -> TokenId {
+        self.lease.token
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Crowd {
+    by_token: Sorted<Holder>,
+    by_deadline: Sorted<(Millis, TokenId)>,
+    by_tolerance: Sorted<(u64, Lease)>,
+}
+
+#[derive(Clone, Default)]
+pub enum Holders {
+    #[default]
+    None,
+    One(Holder),
+    /// Not empty.
+    Many(Box<Crowd>),
+}
+
+const LAST_TOKEN: TokenId = TokenId(u64::MAX);
+
+impl Holders {
+    pub fn get(&self, token: TokenId) -> Option<&Holder> {
+        match self {
+            Self::None => None,
+            Self::One(holder) => Some(holder).filter(|holder| holder.lease.token == token),
+            Self::Many(crowd) => crowd.by_token.get(token),
+        }
+    }
+
+    /// The holders whose leases end at `from` or later, the soonest first.
+    pub fn ending_from(&self, from: Millis) -> impl Iterator<Item = &Holder> {
+        let (one, crowd) = match self {
+            Self::None => (None, None),
+            Self::One(holder) => (Some(holder).filter(|holder| holder.lease.until >= from), None),
+            Self::Many(crowd) => (None, Some(crowd)),
+        };
+        let many = crowd.into_iter().flat_map(move |crowd| {
+            crowd.by_deadline.iter_from((from, TokenId(0))).filter_map(|&(_, token)| crowd.by_token.get(token))
+        });
+        one.into_iter().chain(many)
+    }
+
+    pub fn last_deadline(&self) -> Option<Millis> {
+        match self {
+            Self::None => None,
+            Self::One(holder) => Some(holder.lease.until),
+            Self::Many(crowd) => crowd.by_deadline.last().map(|&(until, _)| until),
+        }
+    }
+
+    pub fn live(&self, now: Millis) -> u64 {
+        match self {
+            Self::None => 0,
+            Self::One(holder) => holder.lease.is_live(now).into(),
+            Self::Many(crowd) => (crowd.by_deadline.len() - crowd.by_deadline.count_through((now, LAST_TOKEN))) as u64,
+        }
+    }
+
+    /// Whether every live holder tolerates `count` holders.
+    pub fn all_tolerate(&self, count: u64, now: Millis) -> bool {
+        match self {
+            Self::None => true,
+            Self::One(holder) => holder.tolerates >= count || !holder.lease.is_live(now),
+            Self::Many(crowd) => {
+                let mut stricter = crowd.by_tolerance.iter().take_while(|&&(tolerates, _)| tolerates < count);
+                stricter.all(|(_, lease)| !lease.is_live(now))
+            }
+        }
+    }
+
+    /// The token must not be present.
+    pub fn insert(&mut self, holder: Holder) {
+        match self {
+            Self::None => *self = Self::One(holder),
+            Self::One(_) => {
+                if let Self::One(first) = std::mem::replace(self, Self::Many(Box::default())) {
+                    self.insert(first);
+                }
+                self.insert(holder);
+            }
+            Self::Many(crowd) => {
+                crowd.by_deadline.insert((holder.lease.until, holder.lease.token));
+                crowd.by_tolerance.insert((holder.tolerates, holder.lease));
+                crowd.by_token.insert(holder);
+            }
+        }
+    }
+
+    pub fn remove(&mut self, token: TokenId) -> Option<Holder> {
+        self.get(token)?;
+        match std::mem::take(self) {
+            Self::None => None,
+            Self::One(holder) => Some(holder),
+            Self::Many(mut crowd) => {
+                let holder = crowd.by_token.remove(token)?;
+                crowd.by_deadline.remove((holder.lease.until, token));
+                crowd.by_tolerance.remove((holder.tolerates, holder.lease));
+                if crowd.by_token.len() > 0 {
+                    *self = Self::Many(crowd);
+                }
+                Some(holder)
+            }
+        }
+    }
+
+    pub fn drop_lapsed(&mut self, now: Millis) {
+        if self.last_deadline().is_some_and(|until| until <= now) {
+            *self = Self::None;
+        }
+        while let Self::Many(crowd) = self
+            && let Some(&(until, token)) = crowd.by_deadline.first()
+            && until <= now
+        {
+            self.remove(token);
+        }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        match self {
+            Self::None => 0,
+            Self::One(holder) => holder.owner.len(),
+            Self::Many(crowd) => {
+                let owners: usize = crowd.by_token.iter().map(|holder| holder.owner.len()).sum();
+                let indexes = crowd.by_deadline.heap_bytes() + crowd.by_tolerance.heap_bytes();
+                size_of::<Crowd>() + crowd.by_token.heap_bytes() + indexes + owners
+            }
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        match self {
+            Self::None => 0,
+            Self::One(_) => 1,
+            Self::Many(crowd) => crowd.by_token.len(),
+        }
+    }
+
+    pub fn relocate(&mut self, mover: &mut impl Mover, from: usize) -> Option<usize> {
+        *self = match std::mem::take(self) {
+            Self::Many(crowd) => Self::Many(mover.boxed(crowd)),
+            other => other,
+        };
+        match self {
+            Self::None => None,
+            Self::One(holder) => {
+                mover.bytes(&mut holder.owner);
+                None
+            }
+            Self::Many(crowd) => {
+                let runs = crowd.by_token.runs().max(crowd.by_deadline.runs()).max(crowd.by_tolerance.runs());
+                mover.in_steps(from..runs, |mover, run| {
+                    crowd.by_token.relocate_run(mover, run, |mover, holder| mover.bytes(&mut holder.owner));
+                    crowd.by_deadline.relocate_run(mover, run, |_, _| ());
+                    crowd.by_tolerance.relocate_run(mover, run, |_, _| ());
+                })
+            }
+        }
+    }
+}
