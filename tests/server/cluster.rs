@@ -1,0 +1,63 @@
+//! Routing, and slots that move. `tests/chaos` does this under load.
+
+use kit::{Cluster, run, slot_of, until};
+
+use crate::persistence::SAMPLES;
+
+#[test]
+fn every_command_is_routed_by_its_keys() {
+    let cluster = Cluster::start(2, false, &[]);
+    let mut c = cluster.nodes[0].client();
+    assert_eq!((cluster.owner(slot_of(&mut c, "b")), cluster.owner(slot_of(&mut c, "a"))), (0, 1));
+    for call in [
+        "LOCK {a} 30",
+        "RATELIMITALL 2 {a}1 {a}2 5 60 5 60",
+        "FEEDFANOUT 1 {a}3 5 m",
+        "CONSUME {a}4 g c TRIES 1 DEAD {a}5",
+    ] {
+        assert_eq!(run!(c, "PATTERN.{call}").code(), "MOVED");
+        run!(c, "PATTERN.{}", call.replace("{a}", "{b}")).ok();
+    }
+    for call in ["RATELIMITALL 2 b c 5 60 5 60", "FEEDFANOUT 2 b c 5 m", "CONSUME b g c TRIES 1 DEAD c"] {
+        assert_eq!(run!(c, "PATTERN.{call}").code(), "CROSSSLOT");
+    }
+    assert_eq!(c.run("PATTERN.AUDIT")[0].text().split(',').next(), Some("Keys: 5"));
+}
+
+#[test]
+fn a_slot_moves_whole_and_its_waiters_get_nothing() {
+    let cluster = Cluster::start(2, false, &[]);
+    let [mut source, mut target] = [0, 1].map(|node| cluster.nodes[node].client());
+    for (tag, is_atomic) in [("{b}", false), ("{c}", true)] {
+        let slot = slot_of(&mut source, tag);
+        source.all(SAMPLES.map(|sample| sample.replacen(' ', &format!(" {tag}"), 1)));
+        let digests = ["limit", "lock", "cache", "idem", "queue"].map(|key| format!("DEBUG DIGEST-VALUE {tag}{key}"));
+        let before = source.all(&digests);
+        let waits =
+            [format!("LOCK {tag}lock 30"), format!("QUEUEPOP {tag}none"), format!("CONSUME {tag}topic g c FROM NOW")];
+        let waiters = waits.map(|wait| cluster.nodes[0].waiter(format!("PATTERN.{wait} WAIT 1h")));
+        if !(is_atomic && cluster.migrate_atomically(slot, 0, 1)) {
+            cluster.migrate_keys(slot, 0, 1);
+            cluster.assign_slot(slot, 0, 1);
+        }
+        for mut waiter in waiters {
+            let reply = waiter.receive();
+            assert!(matches!(reply.code(), "TRYAGAIN" | "MOVED"), "{reply}");
+        }
+        assert_eq!(target.all(&digests), before);
+        assert_eq!(run!(target, "PATTERN.LOCK {tag}lock 30"), "nil");
+        source.until_reply("DBSIZE", "0");
+    }
+}
+
+#[test]
+fn the_sweep_replicates_across_slots() {
+    let cluster = Cluster::start(1, true, &[]);
+    let [primary, replica] = &cluster.nodes[..] else { unreachable!() };
+    let mut c = primary.client();
+    c.all((0..2000).map(|n| format!("PATTERN.CACHESET k{n} v 1h")));
+    c.all(["PATTERN.LOCK lock 1h", "CONFIG SET maxmemory 1"]);
+    until("the cache is gone", || c.run("DBSIZE") == "1");
+    primary.sync(replica);
+    assert_eq!(primary.digest(), replica.digest());
+}

@@ -1,0 +1,22 @@
+//! Tests on real servers: a module per pattern, and one per concern of the server.
+
+mod board;
+mod cache;
+mod feed;
+mod idempotency;
+mod lock;
+mod queue;
+mod ratelimit;
+mod topic;
+
+mod arguments;
+mod audit;
+mod cluster;
+mod crash;
+mod memory;
+mod operations;
+mod payloads;
+mod persistence;
+mod registration;
+mod traffic;
+mod waiting;

@@ -1,0 +1,124 @@
+//! The server knows each command as `commands.json` declares it.
+
+use kit::{Config, Reply, Server, run};
+use serde_json::Value;
+
+use crate::traffic::{Traffic, specs};
+
+fn assert_same_arguments(declared: &Value, shown: Option<&Reply>) {
+    let declared = declared["arguments"].as_array().map_or(&[][..], Vec::as_slice);
+    let shown = shown.map_or(&[][..], Reply::items);
+    assert_eq!(declared.len(), shown.len());
+    for (declared, shown) in declared.iter().zip(shown) {
+        for field in ["name", "type", "token"] {
+            assert_eq!(declared[field].as_str().map(String::from), shown.get(field).map(Reply::text));
+        }
+        for flag in ["optional", "multiple"] {
+            assert_eq!(
+                declared[flag] == true,
+                shown.get("flags").is_some_and(|flags| flags.to_string().contains(flag))
+            );
+        }
+        assert_same_arguments(declared, shown.get("arguments"));
+    }
+}
+
+#[test]
+fn command_docs_match_the_declarations() {
+    let server = Server::start();
+    let mut c = server.client();
+    assert_eq!(c.run("COMMAND LIST FILTERBY MODULE pattern").items().len(), specs().len());
+    for (name, spec) in specs() {
+        let (docs, info) = (run!(c, "COMMAND DOCS {name}"), run!(c, "COMMAND INFO {name}"));
+        assert_eq!(docs[1]["summary"].text(), spec["summary"]);
+        assert_eq!(info[0][1].int(), spec["arity"]);
+        assert_same_arguments(&spec, docs[1].get("arguments"));
+    }
+}
+
+#[test]
+fn the_parser_takes_exactly_the_declared_options() {
+    fn tokens(argument: &Value) -> Vec<String> {
+        let parts = || argument["arguments"].as_array().into_iter().flatten().flat_map(tokens).collect();
+        argument["token"].as_str().map_or_else(parts, |token| vec![token.into()])
+    }
+    let server = Server::start();
+    let (mut c, mut traffic, specs) = (server.client(), Traffic::new(0, &["1h"]), specs());
+    let mut checked = std::collections::BTreeSet::new();
+    for mut command in std::iter::repeat_with(|| traffic.command()).take(3000) {
+        let name = String::from_utf8(command[0].clone()).unwrap();
+        let options =
+            specs[&name]["arguments"].as_array().unwrap().iter().filter(|argument| argument["optional"] == true);
+        let declared: Vec<_> = options.flat_map(tokens).collect();
+        command.push(b"UNKNOWN".into());
+        if let Some((_, listed)) = c.run(command).to_string().split_once("invalid option 'UNKNOWN': expected ") {
+            assert_eq!(listed.replace(" or", ","), declared.join(", "), "{name}");
+            checked.insert(name);
+        }
+    }
+    assert_eq!(checked.len(), 18);
+}
+
+#[test]
+fn the_server_finds_every_key() {
+    let server = Server::start();
+    let mut c = server.client();
+    c.all(["ACL SETUSER app on nopass ~ok:* +@all", "AUTH app x"]);
+    for (call, keys) in [
+        ("LOCK @ 30", "[@]"),
+        ("RATELIMITALL 2 ok:a @ 5 60 5 60", "[ok:a, @]"),
+        ("FEEDFANOUT 2 ok:f @ 5 m", "[ok:f, @]"),
+        ("CONSUME ok:t DEAD DEAD TRIES 2 dead @", "[ok:t, @]"),
+        ("CONSUME @ g c", "[@]"),
+    ] {
+        assert_eq!(run!(c, "COMMAND GETKEYS PATTERN.{call}"), keys);
+        assert_eq!(run!(c, "PATTERN.{call}").code(), "NOPERM");
+        run!(c, "PATTERN.{}", call.replace('@', "ok:other")).ok();
+        c.run("FLUSHALL");
+    }
+    for numkeys in ["0", "-1", "9", "x", "99999999999999999999"] {
+        assert!(run!(c, "PATTERN.RATELIMITALL {numkeys} ok:a 5 60").is_error());
+    }
+}
+
+#[test]
+fn acl_categories_are_set_where_the_server_has_them() {
+    let server = Server::start();
+    let mut c = server.client();
+    let version = c.try_info("server", "redis_version").unwrap();
+    let is_valkey = c.try_info("server", "valkey_version").is_some();
+    let mut grants = |category: &str, call: &str| {
+        !run!(c, "ACL SETUSER app reset ~* +@{category}").is_error() && run!(c, "ACL DRYRUN app PATTERN.{call}") == "OK"
+    };
+    let has_categories = !version.starts_with("7.0");
+    let adds_categories = has_categories && (is_valkey || !version.starts_with("7.2"));
+    assert_eq!([grants("write", "LOCK k 30"), grants("read", "FEEDREAD k 5")], [has_categories; 2]);
+    assert_eq!(grants("pattern", "LOCK k 30"), adds_categories);
+    assert!(!grants("read", "LOCK k 30") && !grants("admin", "APPLY k p"));
+}
+
+#[test]
+fn reads_work_on_a_replica_and_writes_do_not() {
+    let server = Server::start();
+    server.client().all(crate::persistence::SAMPLES);
+    let replica = server.replica(&[]);
+    let mut c = replica.client();
+    c.all([
+        "PATTERN.INSPECT lock",
+        "PATTERN.FEEDREAD feed 5",
+        "PATTERN.BOARDREAD feed 5 AROUND m",
+        "PATTERN.REPLAY topic 0",
+        "PATTERN.AUDIT",
+    ]);
+    assert_eq!(c.run("PATTERN.LOCK other 30").code(), "READONLY");
+}
+
+#[test]
+fn a_panic_is_an_error_reply_and_a_log_line() {
+    let module = kit::build_module(&["--features", "panic-on-request"], "debug");
+    let server = Config { module, ..Config::new(&[]) }.start();
+    let mut c = server.client();
+    assert!(c.run("PATTERN.APPLY k panic").to_string().starts_with("ERR internal error"));
+    assert!(server.log().contains("caught a panic") && c.counter("panics") == 1);
+    assert_eq!(c.run("PATTERN.LOCK k 30 TOKEN t")[0], "t");
+}

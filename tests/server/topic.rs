@@ -1,0 +1,141 @@
+use kit::{Client, Server, now_ms, run, until_past};
+
+fn publish(c: &mut Client, cap: usize, messages: &str) -> Vec<String> {
+    messages.split(' ').map(|message| run!(c, "PATTERN.PUBLISH t {cap} {message}").text()).collect()
+}
+
+/// The gap, then each message with its attempt if it has one.
+fn summary(batch: &kit::Reply) -> String {
+    let entries = batch[1]
+        .items()
+        .iter()
+        .map(|entry| format!(" {}{}", entry[1][1], entry.items().get(2).map(ToString::to_string).unwrap_or_default()));
+    format!("{}{}", batch[0], entries.collect::<String>())
+}
+
+fn consume(c: &mut Client, options: &str) -> String {
+    summary(&run!(c, "PATTERN.CONSUME t g {options}"))
+}
+
+/// Each pending entry's id, consumer and deliveries.
+pub fn pending(c: &mut Client, key: &str, group: &str) -> Vec<String> {
+    let rows = run!(c, "XPENDING {key} {group} - + 100000");
+    if rows.is_error() {
+        Vec::new()
+    } else {
+        rows.items().iter().map(|row| format!("{} {} {}", row[0], row[1], row[3])).collect()
+    }
+}
+
+#[test]
+fn replay_returns_what_was_missed_and_says_when_it_cannot() {
+    let server = Server::start();
+    let mut c = server.client();
+    assert_eq!(c.run("PATTERN.REPLAY t 0"), "[0, []]");
+    let ids = publish(&mut c, 3, "a b c");
+    assert_eq!(
+        run!(c, "PATTERN.REPLAY t {} COUNT 1", ids[0]).to_string(),
+        format!("[0, [[{}, [message, b]]]]", ids[1])
+    );
+    assert_eq!(summary(&c.run("PATTERN.REPLAY t 0")), "0 a b c");
+    let last = publish(&mut c, 3, "d e").remove(1);
+    assert_eq!(c.run("XLEN t"), "3");
+    let largest = format!("{0}-{0}", u64::MAX);
+    for (from, batch) in [("0", "1 c d e"), (&ids[0], "1 c d e"), (&ids[2], "0 d e"), (&last, "0"), (&largest, "0")] {
+        assert_eq!(summary(&run!(c, "PATTERN.REPLAY t {from}")), batch, "from {from}");
+    }
+    c.run("DEL t");
+    assert_eq!(run!(c, "PATTERN.REPLAY t {last}"), "[1, []]");
+}
+
+#[test]
+fn a_channel_reaches_subscribers_on_replicas_too_under_the_callers_acl() {
+    let server = Server::start();
+    let (replica, mut c) = (server.replica(&[]), server.client());
+    let mut subscribers = [server.client(), replica.client()];
+    subscribers.iter_mut().for_each(|subscriber| _ = subscriber.run("SUBSCRIBE news"));
+    c.all(["ACL SETUSER app on nopass ~* resetchannels &news +@all", "AUTH app x"]);
+    c.assert_no_write("t", |c| assert_eq!(c.run("PATTERN.PUBLISH t 9 m channel secret").code(), "NOPERM"));
+    c.run("PATTERN.PUBLISH t 9 CHANNEL").ok();
+    let id = c.run("PATTERN.PUBLISH t 9 hello CHANNEL news");
+    subscribers.iter_mut().for_each(|subscriber| assert_eq!(subscriber.receive()[2].text(), format!("{id} hello")));
+}
+
+#[test]
+fn a_group_redelivers_then_buries_and_a_replica_has_the_same_pending_list() {
+    let server = Server::start();
+    let (replica, mut c) = (server.replica(&[]), server.client());
+    let ids = publish(&mut c, 9, "a b c");
+    assert_eq!(consume(&mut c, "one COUNT 2"), "0 a1 b1");
+    assert_eq!(run!(c, "XACK t g {}", ids[1]), "1");
+    let retry = "two COUNT 9 RETRYAFTER 1ms TRIES 2 DEAD dead";
+    for expected in ["0 a2 c1", "0 c2", "0"] {
+        until_past(now_ms() + 1);
+        assert_eq!(consume(&mut c, retry), expected);
+        server.sync(&replica);
+        assert_eq!(pending(&mut c, "t", "g"), pending(&mut replica.client(), "t", "g"));
+    }
+    assert_eq!(c.run("XRANGE dead - +").column(1), "[[message, a], [message, c]]");
+    assert_eq!(server.digest(), replica.digest());
+    c.assert_no_write("t", |c| assert_eq!(consume(c, retry), "0"));
+}
+
+#[test]
+fn a_consumer_hears_of_entries_that_the_cap_took() {
+    let server = Server::start();
+    let mut c = server.client();
+    publish(&mut c, 2, "a b");
+    assert_eq!(consume(&mut c, "one COUNT 2"), "0 a1 b1");
+    publish(&mut c, 2, "c");
+    assert_eq!(consume(&mut c, "one"), "1 c1", "an entry that it held");
+    assert_eq!((consume(&mut c, "one"), pending(&mut c, "t", "g").len()), ("0".into(), 2));
+
+    c.run("DEL t");
+    let first = publish(&mut c, 2, "a").remove(0);
+    consume(&mut c, "one");
+    run!(c, "XACK t g {first}");
+    let ids = publish(&mut c, 2, "b c d");
+    assert_eq!(consume(&mut c, "one COUNT 9"), "1 c1 d1", "an entry that it never got");
+    run!(c, "XDEL t {}", ids[2]);
+    until_past(now_ms() + 1);
+    assert_eq!(consume(&mut c, "one COUNT 9 RETRYAFTER 1ms"), "1 c2", "an entry deleted by hand");
+}
+
+#[test]
+fn each_group_has_its_own_line() {
+    let server = Server::start();
+    let mut c = server.client();
+    publish(&mut c, 9, "old");
+    let [mut first, mut second, mut other] = ["g one", "g two", "h one"]
+        .map(|who| server.waiter(format!("PATTERN.CONSUME t {who} WAIT 1h RETRYAFTER 1h FROM NOW")));
+    publish(&mut c, 9, "a");
+    assert_eq!([summary(&first.receive()), summary(&other.receive())], ["0 a1", "0 a1"]);
+    assert_eq!(c.transaction(["XADD t * message b", "PATTERN.CONSUME t g newcomer"])[1], "[0, []]");
+    assert_eq!(summary(&second.receive()), "0 b1");
+}
+
+#[test]
+fn a_waiter_wakes_for_a_retry_and_outlasts_a_delete() {
+    let server = Server::start();
+    let mut c = server.client();
+    publish(&mut c, 9, "a");
+    consume(&mut c, "crashed");
+    assert_eq!(consume(&mut c, "two WAIT 1h RETRYAFTER 50ms"), "0 a2");
+
+    let mut waiter = server.waiter("PATTERN.CONSUME t g two WAIT 1h RETRYAFTER 1h FROM NOW");
+    assert_eq!(c.all(["FLUSHALL", "PING"]).len(), 2);
+    assert_eq!(c.run("EXISTS t"), "0");
+    publish(&mut c, 9, "b");
+    assert_eq!(summary(&waiter.receive()), "0 b1");
+}
+
+#[test]
+fn an_overdue_entry_is_found_behind_thousands_that_are_not() {
+    let server = Server::start();
+    let mut c = server.client();
+    let ids = c.all((0..3000).map(|n| format!("PATTERN.PUBLISH t 9999 m{n}:")));
+    consume(&mut c, "one COUNT 3000");
+    c.all(ids.iter().map(|id| format!("XCLAIM t g two 0 {id}")));
+    run!(c, "XCLAIM t g two 0 {} IDLE 7200000 JUSTID", ids[2500]).ok();
+    assert_eq!(consume(&mut c, "three RETRYAFTER 1h WAIT 1h"), "0 m2500:3");
+}
