@@ -1,0 +1,64 @@
+//! Puts the server on one core and everything else on another, and reads the server's CPU time.
+
+use std::fs;
+use std::process::{self, Command};
+use std::time::Instant;
+
+use kit::{Client, Server};
+
+fn pin(pid: u32, core: &str) {
+    let pinned = Command::new("taskset").args(["--all-tasks", "--cpu-list", "--pid", core, &pid.to_string()]).output();
+    assert!(pinned.is_ok_and(|output| output.status.success()), "the benchmarks need taskset and two cores");
+}
+
+pub fn pin_load() {
+    pin(process::id(), "1");
+}
+
+pub fn pin_server(server: &Server) {
+    pin(server.pid(), "0");
+}
+
+pub fn server(settings: &[&str]) -> Server {
+    let server = Server::with(settings);
+    pin_server(&server);
+    server
+}
+
+/// Microseconds on a CPU so far, over all of the server's threads, in user and kernel mode.
+pub fn cpu(server: &Server) -> f64 {
+    let threads = fs::read_dir(format!("/proc/{}/task", server.pid())).unwrap();
+    let nanos = threads.filter_map(|thread| {
+        fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
+    });
+    nanos.sum::<f64>() / 1e3
+}
+
+pub fn micros_since(start: Instant) -> f64 {
+    start.elapsed().as_secs_f64() * 1e6
+}
+
+/// Runs a Lua statement for each `n` from 1 to `count`, to load data quickly.
+pub fn repeat(client: &mut Client, count: usize, statement: &str) {
+    for first in (1..=count).step_by(50_000) {
+        let script = format!(
+            "#!lua flags=allow-cross-slot-keys\nfor n = {first}, {} do {statement} end",
+            count.min(first + 49_999)
+        );
+        client.call(&[b"EVAL", script.as_bytes(), b"0"]).ok();
+    }
+}
+
+/// Loads a sliding window that has one request in each of `entries` milliseconds, from `oldest` on.
+///
+/// A million such requests would take a quarter of an hour to send, so this writes the stored
+/// format of `docs/architecture.md`: version, kind, `Change`, `Entries`.
+pub fn load_window(client: &mut Client, key: &str, window: u64, oldest: u64, entries: u64) {
+    for first in (0..entries).step_by(4096) {
+        let gaps: Vec<(u64, u64)> =
+            (first..entries.min(first + 4096)).map(|n| (if n == first { oldest + n } else { 1 }, 1)).collect();
+        let mut payload = postcard::to_stdvec(&([1_u8, 1, 0, 6], window, gaps)).unwrap();
+        payload.extend((xxhash_rust::xxh3::xxh3_64(&payload) as u32).to_le_bytes());
+        client.call(&[b"PATTERN.APPLY", key.as_bytes(), &payload]).ok();
+    }
+}
