@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::args::Args;
 use crate::error::{Error, Result};
-use crate::host::{self, Ctx, Eviction, Global, KeyType, OwnedStr, Parked, Scan, Str, soon};
+use crate::host::{self, Arg, Ctx, Eviction, Global, KeyType, OwnedStr, Parked, Scan, Str, soon};
 use crate::patterns::audit::{Census, KeyFacts, ServerFacts, glob_matches};
 use crate::patterns::state::Kind;
 use crate::patterns::time::Millis;
@@ -43,6 +43,11 @@ pub fn audit(ctx: &Ctx, args: &[Str]) -> Result {
     if !ctx.may_block() {
         return Err(Error::new(
             "ERR PATTERN.AUDIT can't run inside MULTI or a script, where it would stall the server",
+        ));
+    }
+    if ctx.is_cluster() && !ctx.is_primary() {
+        return Err(Error::new(
+            "ERR a cluster replica won't measure its keys for a module: run PATTERN.AUDIT on its primary",
         ));
     }
     let (user, db, scan, census) = (ctx.user_name(), ctx.db(), Scan::new(), Census::new(depth));
@@ -115,6 +120,10 @@ impl Audit {
                 has_maxmemory: host::info(c"memory", c"maxmemory").is_some_and(|limit| limit != "0"),
                 evicts: Eviction::current() != Eviction::None,
                 has_aof: ctx.has_aof(),
+                default_may_replay: ctx
+                    .call(c"ACL", &["DRYRUN", "default", "PATTERN.APPLY", "k", "p"].map(Arg::from))
+                    .ok()
+                    .is_none_or(|answer| answer.get().bytes() == b"OK"),
                 keys_calls: keys_stats
                     .split(',')
                     .find_map(|stat| stat.strip_prefix("calls=")?.parse().ok())

@@ -1,7 +1,7 @@
 //! `CACHEGET`, `CACHESET` and `CACHEDEL`.
 
 use super::args::{Args, Span};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::host::{self, Ctx, Lane, Reply, Slot, Str, Wait};
 use crate::operations::{Counter, sweep};
 use crate::patterns::cache::{Cache, Fill, Status, jittered};
@@ -26,6 +26,9 @@ pub fn get(ctx: &Ctx, args: &[Str]) -> Result {
     let status = slot.state().get(|| ctx.has_turn(key, lane), now, draw);
     let token = match status {
         Status::Hit | Status::Stale => None,
+        Status::Miss if !slot.exists() && !sweep::has_room_for_load() => {
+            return Err(Error::new("OOM memory is nearly full of cache loads in progress, so no new one is started"));
+        }
         Status::Refresh | Status::Miss => {
             let token = Token::new(rand::random());
             slot.commit(&Cache::grant(Lease { until: now + lease, token: token.id() }, now), c"pattern.cacheget")?;

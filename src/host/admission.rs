@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use redis_module::raw;
 
+use super::context::{Caller, Declined};
 use super::datatype::APPLY;
 use super::{Arg, Ctx, Global, Str, info};
 use crate::error::{Error, Result};
@@ -69,12 +70,21 @@ impl Ctx<'_> {
         if self.has_flag(raw::REDISMODULE_CTX_FLAGS_OOM) && adds() { self.probe(c"MEv", key) } else { Ok(()) }
     }
 
-    /// Makes the checks that the server skips for a timer: replicas, disk errors, role and slot.
-    pub fn check_writable(&self, key: &Str) -> Result {
+    /// Before a waiter writes, makes the checks that the server skips for a timer: replicas, disk
+    /// errors, role and slot.
+    ///
+    /// Only one waiter writes per timer, and the next is put off. More would be logged as a
+    /// transaction, which some servers drop at restart if the default user may not run it.
+    pub fn admit_waiter(&self, key: &Str) -> Result {
+        let Caller::Waiter(retry) = self.caller else { return Ok(()) };
+        if retry.has_written.replace(true) {
+            self.declined.set(Some(Declined::PUT_OFF));
+            return Err(Error::new("put off"));
+        }
         self.probe(c"SEv", key)
     }
 
-    /// Deletes a key from a timer, if the checks of [`Ctx::check_writable`] pass.
+    /// Deletes a key from a timer, if the checks of [`Ctx::admit_waiter`] pass.
     pub fn delete(&self, key: &Str) -> Result {
         self.call_with(c"DEL", c"!SEv", &[key.into()]).map(drop)
     }

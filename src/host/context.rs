@@ -13,22 +13,29 @@ pub type Handler = fn(&Ctx, &[Str]) -> Result;
 
 /// A waiter's command, being run again.
 #[derive(Clone, Copy)]
-pub(super) struct Retry {
+pub(super) struct Retry<'a> {
     pub has_turn: bool,
     pub since: Millis,
+    /// Whether this timer has let a waiter write.
+    pub has_written: &'a Cell<bool>,
 }
 
 /// A waiter's command found that it must go on waiting.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Declined {
     pub retry_at: Option<Millis>,
 }
 
+impl Declined {
+    /// The command could go ahead, but not in this timer.
+    pub const PUT_OFF: Self = Self { retry_at: Some(0) };
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum Caller<'a> {
-    /// A client's command, with the handler and arguments to retry if it waits.
+    /// A client's command, with the handler, and the name and arguments, to retry if it waits.
     Client(Handler, &'a [Str]),
-    Waiter(Retry),
+    Waiter(Retry<'a>),
     Timer,
 }
 
@@ -48,7 +55,9 @@ impl<'a> Ctx<'a> {
 
     /// Runs a command, and turns its error or its panic into a reply.
     pub(super) fn run(&self, handler: impl FnOnce(&Self) -> Result) {
-        if let Err(error) = guarded(|| handler(self)).unwrap_or_else(|| Err(Error::internal())) {
+        if let Err(error) = guarded(|| handler(self)).unwrap_or_else(|| Err(Error::internal()))
+            && self.declined.get().is_none()
+        {
             self.reply.error(&error);
         }
     }
@@ -81,6 +90,10 @@ impl<'a> Ctx<'a> {
 
     pub fn is_primary(&self) -> bool {
         self.has_flag(raw::REDISMODULE_CTX_FLAGS_MASTER)
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        self.has_flag(raw::REDISMODULE_CTX_FLAGS_CLUSTER)
     }
 
     pub fn has_aof(&self) -> bool {

@@ -69,9 +69,10 @@ impl<'a> Key<'a> {
             raw::REDISMODULE_KEYTYPE_STRING => KeyType::String,
             raw::REDISMODULE_KEYTYPE_ZSET => KeyType::SortedSet,
             raw::REDISMODULE_KEYTYPE_STREAM => KeyType::Stream,
-            // SAFETY: as above. It gives null for a key that is no module's.
             _ => {
-                kind_of(unsafe { api!(RedisModule_ModuleTypeGetType(self.raw)) }).map_or(KeyType::Other, KeyType::Ours)
+                // SAFETY: as above. It gives null for a key that is no module's.
+                let module_type = unsafe { api!(RedisModule_ModuleTypeGetType(self.raw)) };
+                kind_of(module_type).map_or(KeyType::Other, KeyType::Ours)
             }
         }
     }

@@ -62,7 +62,7 @@ unsafe fn run(index: usize, raw: *mut RedisModuleCtx, argv: &[Str]) {
         if command.answers_queries && guarded(|| answer_query(raw, &command.spec, argv)) != Some(false) {
             return;
         }
-        Ctx::new(raw, raw, Caller::Client(command.handler, args)).run(|ctx| (command.handler)(ctx, args));
+        Ctx::new(raw, raw, Caller::Client(command.handler, argv)).run(|ctx| (command.handler)(ctx, args));
     }
 }
 

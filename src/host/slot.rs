@@ -4,7 +4,6 @@ use std::ffi::CStr;
 
 use redis_module::raw;
 
-use super::context::Caller;
 use super::datatype::{APPLY, adopt, saw_fence};
 use super::waiting::{keep_alive_until, wake};
 use super::{Ctx, Global, Key, KeyType, Str};
@@ -57,9 +56,7 @@ impl<'a, T: State> Slot<'a, T> {
 
     /// Whether the server can take a commit. Asked ahead only when there are several to make.
     pub fn admit(&self) -> Result {
-        if let Caller::Waiter(_) = self.key.ctx.caller {
-            self.key.ctx.check_writable(self.key.name)?;
-        }
+        self.key.ctx.admit_waiter(self.key.name)?;
         if self.exists() { Ok(()) } else { self.key.ctx.admit_key(self.key.name, T::KIND) }
     }
 

@@ -1,5 +1,6 @@
 //! Ordinary streams.
 
+use std::ffi::CStr;
 use std::ptr;
 
 use redis_module::raw::{self, RedisModuleStreamID};
@@ -46,6 +47,16 @@ pub struct Entry {
 }
 
 pub struct Stream<'a>(Key<'a>);
+
+impl Ctx<'_> {
+    /// Announces a change to a stream's groups, which the server's own commands don't.
+    pub fn notify_stream(&self, key: &Str, event: &CStr) {
+        // SAFETY: the context and the name are live.
+        unsafe {
+            api!(RedisModule_NotifyKeyspaceEvent(self.raw, raw::REDISMODULE_NOTIFY_STREAM, event.as_ptr(), key.raw()))
+        };
+    }
+}
 
 impl<'a> Stream<'a> {
     pub fn read(ctx: &'a Ctx<'a>, name: &'a Str) -> Result<Self> {

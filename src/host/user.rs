@@ -25,6 +25,13 @@ impl Ctx<'_> {
 }
 
 impl User<'_> {
+    /// `argv` starts with the command's name.
+    pub(super) fn may_run(&self, argv: &[Str]) -> bool {
+        let (start, len) = (argv.as_ptr().cast_mut().cast(), argv.len() as i32);
+        // SAFETY: the user and the strings are live, and the server doesn't change the array.
+        unsafe { api!(RedisModule_ACLCheckCommandPermissions(self.0.as_ptr(), start, len)) == super::OK }
+    }
+
     pub fn may_read(&self, key: &Str) -> bool {
         let access = raw::REDISMODULE_CMD_KEY_ACCESS.cast_signed();
         // SAFETY: the user and the name are live.

@@ -102,10 +102,7 @@ fn a_large_scan_stays_bounded_lets_others_in_and_stops_with_its_caller() {
     let server = Server::start();
     let mut c = server.client();
     c.run("DEBUG POPULATE 300000").ok();
-    let scanned = |c: &mut Client| {
-        let stats = c.try_info("commandstats", "cmdstat_memory|usage").unwrap_or("calls=0,".into());
-        stats["calls=".len()..stats.find(',').unwrap()].parse::<i64>().unwrap()
-    };
+    let scanned = |c: &mut Client| c.calls("memory|usage");
     let before = c.used_memory();
     let mut auditor = server.waiter("PATTERN.AUDIT DEPTH 2 FORMAT JSON");
     until("the scan is well under way", || scanned(&mut c) > 100_000);

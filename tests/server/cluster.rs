@@ -60,4 +60,5 @@ fn the_sweep_replicates_across_slots() {
     until("the cache is gone", || c.run("DBSIZE") == "1");
     primary.sync(replica);
     assert_eq!(primary.digest(), replica.digest());
+    assert!(replica.client().run("PATTERN.AUDIT").to_string().contains("on its primary"));
 }

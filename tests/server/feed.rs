@@ -104,7 +104,7 @@ fn lowering_the_cap_is_one_range_removal() {
     let mut c = server.client();
     c.all((0..20_000).map(|n| format!("PATTERN.FEEDPUSH k 20000 {n}")));
     assert_eq!(c.run("PATTERN.FEEDPUSH k 2 last"), "2");
-    assert!(c.try_info("commandstats", "cmdstat_zremrangebyrank").unwrap().starts_with("calls=1,"));
+    assert_eq!(c.calls("zremrangebyrank"), 1);
     assert_eq!(members(&mut c, "k 9"), "[last, 19999]");
 }
 

@@ -91,6 +91,31 @@ fn the_sweep_waits_out_a_pause_and_spares_a_load_in_progress() {
 }
 
 #[test]
+fn a_flood_of_misses_leaves_room_for_locks() {
+    let server = Server::with(&["maxmemory 8mb"]);
+    let mut c = server.client();
+    let misses = c.pipeline((0..60_000).map(|n| format!("PATTERN.CACHEGET miss:{n} LEASE 1h")));
+    assert_eq!(misses[59_999].code(), "OOM");
+    c.all((0..200).map(|n| format!("PATTERN.LOCK lock:{n} 1h")));
+}
+
+#[test]
+fn a_sweep_that_can_win_nothing_rests_and_spares_what_is_read() {
+    let server = Server::start();
+    let mut c = server.client();
+    c.all(["SETRANGE ballast 30000000 v", "PATTERN.CACHESET hot v 1h"]);
+    c.all(["PATTERN.CACHEGET hot"; 9]);
+    let limit = c.used_memory() * 100 / 88;
+    run!(c, "CONFIG SET maxmemory {limit}");
+    let end = now_ms() + 1500;
+    until("the sweep has had its time", || {
+        assert_eq!(c.all(["PATTERN.CACHEGET hot"; 3])[0], "[hit, v, nil]");
+        now_ms() > end
+    });
+    assert!((1..25).contains(&c.counter("sweep_slices")));
+}
+
+#[test]
 fn active_defrag_moves_values_and_changes_none() {
     let server = Server::with(&[
         "hz 100",

@@ -139,3 +139,27 @@ fn an_overdue_entry_is_found_behind_thousands_that_are_not() {
     run!(c, "XCLAIM t g two 0 {} IDLE 7200000 JUSTID", ids[2500]).ok();
     assert_eq!(consume(&mut c, "three RETRYAFTER 1h WAIT 1h"), "0 m2500:3");
 }
+
+#[test]
+fn an_entry_kept_alive_by_a_heartbeat_hides_no_other() {
+    let server = Server::start();
+    let mut c = server.client();
+    let ids = publish(&mut c, 9, "a b c");
+    consume(&mut c, "one COUNT 3");
+    c.all([format!("XCLAIM t g one 0 {} IDLE 7200000 JUSTID", ids[1]), format!("XCLAIM t g one 0 {} JUSTID", ids[0])]);
+    assert_eq!(consume(&mut c, "two RETRYAFTER 1h"), "0 b2");
+    if server.has_command("xnack") {
+        run!(c, "XNACK t g FAIL IDS 1 {}", ids[2]).ok();
+        assert_eq!(consume(&mut c, "two RETRYAFTER 1h WAIT 1h"), "0 c2");
+    }
+}
+
+#[test]
+fn a_waiter_rests_once_it_has_seen_the_whole_pending_list() {
+    let server = Server::start();
+    let mut c = server.client();
+    c.all(vec!["PATTERN.PUBLISH t 999 m"; 600]);
+    c.all(["PATTERN.CONSUME t g one COUNT 600", "CONFIG RESETSTAT"]);
+    assert_eq!(consume(&mut c, "two RETRYAFTER 1h WAIT 500ms"), "0");
+    assert!(c.calls("xpending") <= 10);
+}

@@ -137,10 +137,10 @@ fn inside_a_transaction_or_a_script_wait_tries_once() {
 fn waiters_keep_a_key_alive_only_while_they_wait() {
     let server = Server::start();
     let mut c = server.client();
-    c.run("PATTERN.LOCK k 5m");
+    c.run("PATTERN.LOCK k 25");
     let own_expiry = c.run("PEXPIRETIME k");
     let waiter = join(&server, "b", "WAIT 1h");
-    assert!(c.run("PTTL k").int() > 3_000_000);
+    assert!(c.run("PTTL k").int() > 30_000);
     drop(waiter);
     until("the key has its own expiry again", || c.run("PEXPIRETIME k") == own_expiry);
 }
@@ -315,16 +315,53 @@ fn the_servers_wait_covers_a_waited_grant() {
 }
 
 #[test]
-fn a_waited_grant_is_one_write_and_no_transaction() {
-    // Servers before 8.8 skip a logged transaction that the default user may not run.
+fn waited_grants_are_logged_one_by_one() {
+    // Most servers skip a logged transaction that the default user may not run.
     let mut server = Server::with(&["appendonly yes", "user default on nopass ~* &* +@all -pattern.apply"]);
     let mut c = server.client();
     c.run("PATTERN.LOCK k 1h TOKEN a OWNER a");
-    let mut waiter = join(&server, "b", "WAIT 1h");
+    let waiters = ["b", "c", "b", "d"].map(|name| join(&server, name, "WAIT 1h SHARED"));
     c.run("PATTERN.RELEASE k a");
-    waiter.receive();
+    waiters.into_iter().for_each(|mut waiter| _ = waiter.receive());
+    assert!(c.run("PATTERN.AUDIT").to_string().contains("default-user-denied"));
     server.restart();
-    assert_eq!(holders(&mut server.client()), "b");
+    assert_eq!(holders(&mut server.client()), "bcd");
+}
+
+#[test]
+fn a_waiter_that_left_during_a_stall_is_passed_over() {
+    let server = Server::start();
+    let mut c = server.client();
+    c.run("PATTERN.LOCK k 1h TOKEN a");
+    let (gone, mut next) = (join(&server, "b", "WAIT 1h"), join(&server, "c", "WAIT 1h"));
+    let end = now_ms() + 400;
+    c.run("PATTERN.EXTEND k a 400ms");
+    until_past(end - 300);
+    c.send("DEBUG SLEEP 0.6");
+    until_past(end - 200);
+    drop(gone);
+    assert_eq!(next.receive()[0], "c");
+}
+
+#[test]
+fn a_waiter_that_lost_its_permissions_gets_nothing() {
+    let server = Server::start();
+    let (mut c, mut waiter) = (server.client(), server.client());
+    waiter.all(["ACL SETUSER app on nopass ~* +@all", "AUTH app x"]);
+    waiter.send("PATTERN.QUEUEPOP q WAIT 1h");
+    c.until_waiters(1);
+    c.all(["ACL SETUSER app resetkeys", "PATTERN.QUEUEPUSH q secret"]);
+    assert_eq!(waiter.receive().code(), "NOPERM");
+    assert_eq!(c.run("PATTERN.INSPECT q")["ready"], "1");
+}
+
+#[test]
+fn a_key_that_moves_takes_little_of_its_waiters_time_with_it() {
+    let server = Server::start();
+    let mut c = server.client();
+    c.run("PATTERN.LOCK k 30");
+    let _waiter = join(&server, "b", "WAIT 30d");
+    assert!(c.all(["RENAME k moved", "PTTL moved"])[1].int() <= 60_000);
 }
 
 struct Hold {

@@ -2,23 +2,15 @@
 //!
 //! Gaps are found from ids, since the group's `entries-read` is unreliable on replicas of Redis 7.
 
+mod pending;
+
+use self::pending::{Overdue, find_overdue};
 use super::args::{Args, Span};
 use super::topic::{begin_batch, has_lost_entries, write_entry};
 use crate::error::{Error, Result};
-use crate::host::{self, Answer, Arg, Ctx, Entry, Global, Lane, Str, Stream, StreamId, Wait};
+use crate::host::{Answer, Arg, Ctx, Entry, Lane, OwnedStr, Str, Stream, StreamId, Wait};
 use crate::operations::Counter;
-use crate::patterns::time::{Millis, SECOND};
-
-/// How many pending entries one call looks at beyond its `COUNT`.
-const LOOKAHEAD: usize = 256;
-/// How soon a waiter goes on with a search of the pending list that was cut short.
-const SEARCH_PAUSE: Millis = 10;
-
-type GroupName = (i32, Vec<u8>, Vec<u8>);
-/// Where each search that was cut short goes on. Only a hint, so the table is cleared when full.
-static BOOKMARKS: Global<std::collections::BTreeMap<GroupName, StreamId>> =
-    Global::new(std::collections::BTreeMap::new());
-const MAX_BOOKMARKS: usize = 1024;
+use crate::patterns::time::{MAX_INTEGER, Millis, SECOND};
 
 struct Consumer<'a> {
     ctx: &'a Ctx<'a>,
@@ -31,18 +23,6 @@ struct Consumer<'a> {
     /// `TRIES` and `DEAD`.
     dead: Option<(u64, &'a Str)>,
     from_now: bool,
-}
-
-/// What a search of the pending list found.
-#[derive(Default)]
-struct Overdue {
-    /// With the times that each has been delivered.
-    retry: Vec<(StreamId, u64)>,
-    dead: Vec<StreamId>,
-    /// Pending, but no longer in the stream.
-    lost: Vec<StreamId>,
-    /// How long until another entry is overdue.
-    next_in: Option<Millis>,
 }
 
 pub fn consume(ctx: &Ctx, args: &[Str]) -> Result {
@@ -58,15 +38,17 @@ pub fn consume(ctx: &Ctx, args: &[Str]) -> Result {
         Stream::read(ctx, dead)?;
     }
     // A waiter doesn't bring back a stream that was deleted under it.
-    if !ctx.has_turn(key, lane) || (!exists && ctx.waiting_since().is_some()) {
+    let is_waiter = ctx.waiting_since().is_some();
+    if !exists && !is_waiter {
+        ctx.check_room(key, || true)?;
+        consumer.create_group()?;
+    }
+    if !ctx.has_turn(key, lane) || (!exists && is_waiter) {
         return wait(None);
     }
-    if ctx.waiting_since().is_some() {
-        ctx.check_writable(key)?;
-    }
-    ctx.check_room(key, || !exists)?;
+    ctx.admit_waiter(key)?;
 
-    let mut overdue = match consumer.find_overdue(first) {
+    let mut overdue = match find_overdue(&consumer, first) {
         Err(error) if error.code() == "NOGROUP" => consumer.create_group().map(|()| Overdue::default())?,
         found => found?,
     };
@@ -81,8 +63,9 @@ pub fn consume(ctx: &Ctx, args: &[Str]) -> Result {
 
     let gap = skipped || !overdue.lost.is_empty();
     if batch.is_empty() && !gap {
-        return wait(overdue.next_in.map(|span| host::now_ms() + span));
+        return wait(overdue.next_search);
     }
+    ctx.notify_stream(key, c"pattern.consume");
     Counter::MessagesDelivered.add(batch.len() as u64);
     begin_batch(ctx.reply(), gap, batch.len());
     for (entry, attempt) in &batch {
@@ -138,66 +121,6 @@ impl<'a> Consumer<'a> {
             .map(drop)
     }
 
-    /// Searches the head of the pending list, and if that settles nothing, one page further on.
-    fn find_overdue(&self, first: Option<StreamId>) -> Result<Overdue> {
-        let mut overdue = Overdue::default();
-        let Some(after_head) = self.search(StreamId::default(), self.count, first, &mut overdue)? else {
-            return Ok(overdue);
-        };
-        if overdue.retry.len() == self.count {
-            return Ok(overdue);
-        }
-        let name = (self.ctx.db(), self.key.bytes().to_vec(), self.group.bytes().to_vec());
-        let bookmark = BOOKMARKS.with(|bookmarks| bookmarks.remove(&name)).filter(|&bookmark| bookmark > after_head);
-        let rest = self.search(bookmark.unwrap_or(after_head), self.count + LOOKAHEAD, first, &mut overdue)?;
-        if rest.is_some() || bookmark.is_some() {
-            overdue.next_in = Some(overdue.next_in.unwrap_or(SEARCH_PAUSE).min(SEARCH_PAUSE));
-        }
-        BOOKMARKS.with(|bookmarks| {
-            if bookmarks.len() == MAX_BOOKMARKS {
-                bookmarks.clear();
-            }
-            bookmarks.extend(rest.map(|rest| (name, rest)));
-        });
-        Ok(overdue)
-    }
-
-    /// Sorts up to `size` pending entries into `overdue`. Returns where to go on, unless nothing
-    /// further can be overdue.
-    fn search(
-        &self,
-        from: StreamId,
-        size: usize,
-        first: Option<StreamId>,
-        overdue: &mut Overdue,
-    ) -> Result<Option<StreamId>> {
-        let from = from.text();
-        let args = [self.key.into(), self.group.into(), Arg::Bytes(&from), "+".into(), (size as u64).into()];
-        let page = self.ctx.call(c"XPENDING", &args)?;
-        let (mut seen, mut next) = (0, None);
-        for row in page.get().items() {
-            let number = |index| row.item(index).and_then(Answer::number).unwrap_or(0);
-            let (id, idle, deliveries) = (id_of(row).unwrap_or_default(), number(2), number(3));
-            if first.is_none_or(|first| id < first) {
-                overdue.lost.push(id);
-            } else if idle < self.retry_after {
-                overdue.next_in = Some(overdue.next_in.unwrap_or(Millis::MAX).min(self.retry_after - idle));
-                // Every later entry was first delivered after this one was.
-                if deliveries == 1 {
-                    return Ok(None);
-                }
-            } else if self.dead.is_some_and(|(tries, _)| deliveries >= tries) {
-                overdue.dead.push(id);
-            } else if overdue.retry.len() < self.count {
-                overdue.retry.push((id, deliveries));
-            } else {
-                return Ok(Some(id));
-            }
-            (seen, next) = (seen + 1, id.next());
-        }
-        Ok(next.filter(|_| seen == size))
-    }
-
     /// The entry with this id, or `None` with the id counted as lost.
     fn fetch(&self, id: StreamId, lost: &mut Vec<StreamId>) -> Result<Option<Entry>> {
         let entry = Stream::read(self.ctx, self.key)?.entries(id, 1).pop().filter(|entry| entry.id == id);
@@ -205,9 +128,10 @@ impl<'a> Consumer<'a> {
         Ok(entry)
     }
 
-    /// Each entry is acknowledged only once it is in the dead stream.
+    /// Each entry is acknowledged only once it is in the dead stream. Out of memory, it stays pending.
     fn bury(&self, overdue: &mut Overdue) -> Result {
-        let Some((_, dead)) = self.dead else { return Ok(()) };
+        let has_room = |dead| !overdue.dead.is_empty() && self.ctx.check_room(dead, || true).is_ok();
+        let Some((_, dead)) = self.dead.filter(|&(_, dead)| has_room(dead)) else { return Ok(()) };
         for &id in &overdue.dead {
             let Some(entry) = self.fetch(id, &mut overdue.lost)? else { continue };
             let fields = entry.fields.iter().map(|field| Arg::Str(field));
@@ -223,7 +147,7 @@ impl<'a> Consumer<'a> {
         let mut claimed = Vec::new();
         for &(id, deliveries) in &overdue.retry {
             let Some(entry) = self.fetch(id, &mut overdue.lost)? else { continue };
-            let (id, attempt) = (id.text(), deliveries.saturating_add(1));
+            let (id, attempt) = (id.text(), deliveries.saturating_add(1).min(MAX_INTEGER));
             let args = [self.key.into(), self.group.into(), self.name.into(), "0".into(), Arg::Bytes(&id)];
             self.ctx
                 .write(c"XCLAIM", &[&args[..], &["RETRYCOUNT".into(), attempt.into(), "JUSTID".into()]].concat())?;
@@ -250,7 +174,7 @@ impl<'a> Consumer<'a> {
         let answer = self.ctx.write(c"XREADGROUP", &args)?;
         let entries = answer.get().item(0).and_then(|stream| stream.item(1)).into_iter().flat_map(Answer::items);
         let entry = |item: Answer| {
-            let fields = item.item(1)?.items().map(|field| host::OwnedStr::new(field.bytes())).collect();
+            let fields = item.item(1)?.items().map(|field| OwnedStr::new(field.bytes())).collect();
             Some(Entry { id: id_of(item)?, fields })
         };
         Ok(entries.filter_map(entry).collect())

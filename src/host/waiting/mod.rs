@@ -71,11 +71,11 @@ impl Ctx<'_> {
     pub fn wait(&self, key: &Str, wait: &Wait<'_>) -> Result {
         match self.caller {
             Caller::Waiter(_) => self.declined.set(Some(Declined { retry_at: wait.retry_at })),
-            Caller::Client(handler, args) if wait.at_most > 0 && self.may_block() => {
+            Caller::Client(handler, argv) if wait.at_most > 0 && self.may_block() => {
                 let now = now();
-                let args = args.iter().map(|arg| OwnedStr::new(arg.bytes())).collect();
+                let (user, argv) = (self.user_name(), argv.iter().map(|arg| OwnedStr::new(arg.bytes())).collect());
                 let client = Blocked::on_key(self, key);
-                let waiter = Waiter { client, handler, args, since: millis(now), give_up: wait.give_up };
+                let waiter = Waiter { client, handler, user, argv, since: millis(now), give_up: wait.give_up };
                 let place = Place { until: now.div_ceil(1000) + wait.at_most, token: wait.token, waiter };
                 let horizon = registry::join(self.db(), key, wait, place);
                 (wait.lane.hold_open)(self, key, horizon, true);

@@ -6,12 +6,15 @@ use super::client::{Blocked, ClientId};
 use super::serve::serve;
 use super::{Lane, Wait};
 use crate::host::{Ctx, Global, Handler, OwnedStr, Reply, Str, Timer, now_ms, soon};
+use crate::patterns::lease::TokenId;
 use crate::patterns::line::{Line, Place, Ticket};
 use crate::patterns::state::Kind;
-use crate::patterns::time::{Millis, SECOND};
+use crate::patterns::time::{MINUTE, Millis, SECOND};
 
 /// How long a key outlives its last waiter's deadline, in case the server is late.
 const GRACE: Millis = SECOND;
+/// A key is kept for this long at a time, since the extra time goes with it if it is moved or saved.
+const HOLD_STEP: Millis = MINUTE;
 
 pub type HoldOpen = fn(&Ctx<'_>, &Str, Millis, bool);
 /// A room is named by the ticket of the waiter who opened it, so no id is used twice.
@@ -20,7 +23,9 @@ pub type RoomId = Ticket;
 pub struct Waiter {
     pub client: Blocked,
     pub handler: Handler,
-    pub args: Vec<OwnedStr>,
+    pub user: OwnedStr,
+    /// The name and the arguments.
+    pub argv: Vec<OwnedStr>,
     pub since: Millis,
     pub give_up: fn(&Reply),
 }
@@ -35,8 +40,12 @@ pub struct Room {
     pub line: Line<Waiter>,
     /// The key is kept from expiring before this.
     pub horizon: Millis,
+    /// The horizon that every waiter so far would be content with.
+    final_horizon: Millis,
     /// When the first waiter should be tried again.
     pub retry_at: Option<Millis>,
+    /// The token that the waiter last answered had brought.
+    pub last_token: Option<TokenId>,
     /// The key was taken away. Newcomers no longer find this room.
     pub orphaned: bool,
     /// It is being served, or is about to be.
@@ -59,19 +68,36 @@ static REGISTRY: Global<Registry> = Global::new(Registry {
 });
 
 impl Room {
-    fn wake(&mut self, id: RoomId) {
+    pub fn wake(&mut self, id: RoomId) {
         if !std::mem::replace(&mut self.awake, true) {
             soon(move |ctx| serve(ctx, id));
         }
     }
 
+    fn renewal_time(&self) -> Option<Millis> {
+        (self.horizon < self.final_horizon).then(|| self.horizon.saturating_sub(HOLD_STEP / 2))
+    }
+
+    /// True if the horizon moved.
+    pub fn renew_horizon(&mut self, now: Millis) -> bool {
+        let is_due = self.renewal_time().is_some_and(|at| at <= now);
+        if is_due {
+            self.horizon = self.final_horizon.min(now + HOLD_STEP);
+        }
+        is_due
+    }
+
     /// An alarm that is already earlier stays: it costs one idle pass, not a timer per change.
     pub fn set_alarm(&mut self, id: RoomId) {
-        let Some(at) = self.retry_at.into_iter().chain(self.line.next_deadline()).min() else { return };
+        let Some(at) = [self.retry_at, self.line.next_deadline(), self.renewal_time()].into_iter().flatten().min()
+        else {
+            return;
+        };
         if self.alarm.as_ref().is_none_or(|&(set, _)| at < set) {
-            let timer = Timer::after(at.saturating_sub(now_ms()), move |ctx| {
+            // After a stall, one turn of the event loop finds who has disconnected, and the next drops them.
+            let timer = Timer::after(at.saturating_sub(now_ms()), move |_| {
                 with_room(id, |room| room.alarm = None);
-                serve(ctx, id);
+                soon(move |_| _ = with_room(id, |room| room.wake(id)));
             });
             self.alarm = Some((at, timer));
         }
@@ -126,7 +152,9 @@ pub fn join(db: i32, key: &Str, wait: &Wait<'_>, place: Place<Waiter>) -> Millis
                 hold_open: wait.lane.hold_open,
                 line: Line::default(),
                 horizon: 0,
+                final_horizon: 0,
                 retry_at: None,
+                last_token: None,
                 orphaned: false,
                 awake: false,
                 alarm: None,
@@ -135,7 +163,8 @@ pub fn join(db: i32, key: &Str, wait: &Wait<'_>, place: Place<Waiter>) -> Millis
         if room.line.len() == 0 {
             room.retry_at = wait.retry_at;
         }
-        room.horizon = room.horizon.max(place.until + GRACE);
+        room.final_horizon = room.final_horizon.max(place.until + GRACE);
+        room.renew_horizon(place.waiter.since);
         registry.by_client.insert(place.waiter.client.id(), (id, ticket));
         room.line.insert(ticket, place);
         room.set_alarm(id);

@@ -15,6 +15,8 @@ pub struct ServerFacts {
     pub has_maxmemory: bool,
     pub evicts: bool,
     pub has_aof: bool,
+    /// Whether the default ACL user may run `PATTERN.APPLY`.
+    pub default_may_replay: bool,
     pub keys_calls: u64,
 }
 
@@ -128,6 +130,11 @@ impl Census {
                 "Queues with no AOF: {}. A restart loses every job since the last snapshot. Set appendonly yes.",
                 self.all.queues
             ),
+        );
+        find(
+            server.has_aof && !server.default_may_replay,
+            "default-user-denied",
+            "Servers other than Redis 8.8 and later replay the AOF's transactions as the default user, which is denied here, so a restart would lose writes. Give it all permissions and a secret password.".into(),
         );
         find(
             self.overflowed,

@@ -18,7 +18,7 @@ const LATE_FILL: Millis = MINUTE;
 /// The most load times ahead that a refresh can start; the odds of more are below one in 10^9.
 const MAX_REACH: u8 = 21;
 /// How many passes of the sweep an entry can outlast without a read.
-const MAX_HEAT: u8 = 7;
+pub const MAX_HEAT: u8 = 7;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Loader {
@@ -157,9 +157,9 @@ impl Cache {
         self.heat.get() == 0 && self.lease(now).is_none()
     }
 
-    /// Fades the entry's reads by one pass of the sweep. False if there were none left.
-    pub fn cool(&self) -> bool {
-        self.heat.replace(self.heat.get().saturating_sub(1)) > 0
+    /// Fades the entry's reads by one pass of the sweep.
+    pub fn cool(&self) {
+        self.heat.set(self.heat.get().saturating_sub(1));
     }
 
     fn drop_value(&mut self) {

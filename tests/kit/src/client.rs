@@ -137,6 +137,12 @@ impl Client {
         self.info("pattern", &format!("pattern_{name}"))
     }
 
+    /// How often the server has run a command.
+    pub fn calls(&mut self, command: &str) -> i64 {
+        let stats = self.try_info("commandstats", &format!("cmdstat_{command}")).unwrap_or_default();
+        stats.split(',').find_map(|stat| stat.strip_prefix("calls=")?.parse().ok()).unwrap_or(0)
+    }
+
     pub fn used_memory(&mut self) -> i64 {
         self.info("memory", "used_memory")
     }
