@@ -9,8 +9,12 @@ use crate::operations::Counter;
 use crate::patterns::board::{Update, page_around, ranks};
 use crate::patterns::time::MAX_INTEGER;
 
-/// Past this many ties ahead of a page, asking the server for the page is cheaper than walking.
-const TIES_WALKED: u64 = 16;
+/// Stepping over this many rows costs about as much as one call to the server.
+const ROWS_SKIPPED: u64 = 64;
+/// So does reading this many.
+const ROWS_READ: usize = 16;
+
+type Rows = SmallVec<[Row; 16]>;
 
 pub fn add(ctx: &Ctx, args: &[Str]) -> Result {
     let mut args = Args::new(args);
@@ -95,17 +99,30 @@ pub fn read(ctx: &Ctx, args: &[Str]) -> Result {
 }
 
 /// The rows from `offset`, and how many members score better than the first of them.
-fn page(board: &mut SortedSet, best: End, offset: u64, count: u64) -> Result<(SmallVec<[Row; 16]>, u64)> {
-    let (start, ahead) = match offset {
-        0 => (best.limit(), 0),
-        _ => match board.rows_at(best, offset, 1)?.first() {
-            Some(first) => (first.score, board.count_beyond(best, first.score)?),
-            None => return Ok((SmallVec::new(), 0)),
-        },
+///
+/// The module API can walk from a score but knows no ranks, so this asks the server as little as it can.
+fn page(board: &mut SortedSet, best: End, offset: u64, count: u64) -> Result<(Rows, u64)> {
+    let walk = |board: &mut SortedSet, start, skipped| -> Rows {
+        board.walk(best, start).skip(skipped as usize).take(count as usize).collect()
     };
-    let rows = match offset.saturating_sub(ahead) {
-        ties @ ..=TIES_WALKED => board.walk(best, start).skip(ties as usize).take(count as usize).collect(),
-        _ => board.rows_at(best, offset, count)?.into(),
+    if offset == 0 {
+        return Ok((walk(board, best.limit(), 0), 0));
+    }
+    let first = match offset {
+        ..=ROWS_SKIPPED => board.walk(best, best.limit()).nth(offset as usize),
+        _ => board.rows_at(best, offset, 1)?.pop(),
     };
-    Ok((rows, ahead))
+    let Some(first) = first else { return Ok((Rows::new(), 0)) };
+
+    let mut from_its_score = board.walk(best, first.score);
+    if let Some(ties) =
+        from_its_score.by_ref().take(ROWS_READ).position(|row| row.member.bytes() == first.member.bytes())
+    {
+        return Ok(([first].into_iter().chain(from_its_score).take(count as usize).collect(), offset - ties as u64));
+    }
+    let ahead = board.count_beyond(best, first.score)?;
+    match offset.saturating_sub(ahead) {
+        ties @ ..=ROWS_SKIPPED => Ok((walk(board, first.score, ties), ahead)),
+        _ => Ok((board.rows_at(best, offset, count)?.into(), ahead)),
+    }
 }

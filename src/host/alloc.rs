@@ -30,3 +30,15 @@ unsafe impl GlobalAlloc for Allocator {
         }
     }
 }
+
+/// Starts loading memory that is about to be read. The server does so for its own types only.
+#[inline]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub fn prefetch<T: ?Sized>(data: &T) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..size_of_val(data).min(256) + 48).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch never faults, whatever the address.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(data).cast::<i8>().wrapping_add(offset)) };
+    }
+}

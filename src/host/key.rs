@@ -46,6 +46,7 @@ impl<'a> Key<'a> {
         Self::open(ctx, name, raw::REDISMODULE_READ | raw::REDISMODULE_WRITE)
     }
 
+    #[inline(always)]
     fn open(ctx: &'a Ctx<'a>, name: &'a Str, mode: u32) -> Self {
         // SAFETY: the context and the name outlive the handle.
         let raw = unsafe { api!(RedisModule_OpenKey(ctx.raw, name.raw(), mode.cast_signed())) };

@@ -42,6 +42,7 @@ mod zset;
 
 pub use self::admission::{ALLOW_EVICTION, Eviction};
 pub use self::alloc::Allocator;
+use self::alloc::prefetch;
 pub use self::call::{Answer, Arg};
 pub use self::context::{Ctx, Handler};
 pub use self::datatype::{highest_fence, register_type, values_of};

@@ -44,6 +44,7 @@ impl Reply {
 
     /// The shape that `CACHEGET` and `IDEMBEGIN` share.
     pub fn status_value_token(&self, status: &str, value: Option<&[u8]>, token: Option<&[u8]>) {
+        value.inspect(|value| super::prefetch(*value));
         self.array(3);
         self.bytes(status.as_bytes());
         self.bytes_or_nil(value);

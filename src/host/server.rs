@@ -4,9 +4,9 @@ use std::ffi::CStr;
 use std::fmt::Display;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
-use redis_module::raw::RedisModuleCtx;
+use redis_module::raw::{self, RedisModuleCtx};
 
 use super::reply::one_line;
 use crate::patterns::time::{Micros, Millis, millis};
@@ -14,10 +14,12 @@ use crate::patterns::time::{Micros, Millis, millis};
 /// A context that names the module and belongs to no client. Set at load and never freed.
 pub(super) static DETACHED: AtomicPtr<RedisModuleCtx> = AtomicPtr::new(ptr::null_mut());
 
-/// The clock that the server expires keys by. Redis 7.0 has no call for it in microseconds.
+/// The clock that the server expires keys by: from Redis 7.2 on, as of the start of the current
+/// command, transaction, script or timer. Redis 7.0 has no such call, and reads the system's.
 pub fn now() -> Micros {
-    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    since_epoch.as_secs().saturating_mul(1_000_000).saturating_add(since_epoch.subsec_micros().into())
+    // SAFETY: the API contract.
+    let cached = unsafe { raw::RedisModule_CachedMicroseconds.map(|cached| cached().try_into()) };
+    cached.unwrap_or_else(|| UNIX_EPOCH.elapsed().unwrap_or_default().as_micros().try_into()).unwrap_or(0)
 }
 
 pub fn now_ms() -> Millis {

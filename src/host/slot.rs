@@ -6,15 +6,15 @@ use redis_module::raw;
 
 use super::datatype::{APPLY, adopt, saw_fence};
 use super::waiting::{keep_alive_until, wake};
-use super::{Ctx, Global, Key, KeyType, Str};
+use super::{Ctx, Global, Key, KeyType, Str, prefetch};
 use crate::error::{Error, Result};
 use crate::patterns::codec::{self, Message};
 use crate::patterns::state::{Expiry, Kind, State};
 use crate::patterns::time::Millis;
 
 /// Reused for encoding, unless a large value has grown it.
-static PAYLOAD: Global<Vec<u8>> = Global::new(Vec::new());
-const PAYLOAD_KEPT: usize = 4096;
+static BUFFER: Global<Vec<u8>> = Global::new(Vec::new());
+const BUFFER_KEPT: usize = 128 << 10;
 
 pub struct Slot<'a, T> {
     key: Key<'a>,
@@ -25,15 +25,19 @@ pub struct Slot<'a, T> {
 }
 
 impl<'a, T: State> Slot<'a, T> {
+    #[inline(always)]
     pub fn open(ctx: &'a Ctx<'a>, name: &'a Str) -> Result<Self> {
         Self::of(Key::write(ctx, name))
     }
 
     /// `key` must be open for writing.
+    #[inline(always)]
     pub fn of(key: Key<'a>) -> Result<Self> {
         let value = key.value_pointer::<T>();
         if !value.is_null() {
-            return Ok(Self { key, value, blank: None });
+            let slot = Self { key, value, blank: None };
+            prefetch(slot.state());
+            return Ok(slot);
         }
         if key.key_type() != KeyType::Missing {
             return Err(Error::wrong_type());
@@ -112,15 +116,15 @@ impl<'a, T: State> Slot<'a, T> {
     }
 
     fn replicate(&self, message: &Message<&T::Effect<'_>>) {
-        PAYLOAD.with(|payload| {
-            codec::seal::<T>(message, payload);
+        BUFFER.with(|buffer| {
+            let payload = codec::seal::<T>(message, buffer);
             let (ctx, name) = (self.key.ctx.raw, self.key.name.raw());
             // SAFETY: `s` takes a live string, and `b` a pointer and a length.
             unsafe {
                 api!(RedisModule_Replicate(ctx, APPLY.as_ptr(), c"sb".as_ptr(), name, payload.as_ptr(), payload.len()))
             };
-            if payload.capacity() > PAYLOAD_KEPT {
-                *payload = Vec::new();
+            if buffer.len() > BUFFER_KEPT {
+                *buffer = Vec::new();
             }
         });
     }

@@ -1,6 +1,6 @@
 //! Ordinary sorted sets. Each change replicates as the native command that makes it.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::CStr;
 use std::ptr;
 
 use redis_module::raw;
@@ -198,24 +198,36 @@ impl<'a> SortedSet<'a> {
     }
 }
 
+impl Walk<'_, '_> {
+    /// Moves to the next row without copying it. False at the end.
+    fn step(&mut self) -> bool {
+        let key = self.set.0.raw;
+        // SAFETY: an open handle has the iterator that `walk` started, or none, which the server checks.
+        unsafe {
+            match (std::mem::replace(&mut self.started, true), self.from) {
+                _ if key.is_null() => false,
+                (false, _) => true,
+                (true, End::Low) => api!(RedisModule_ZsetRangeNext(key)) != 0,
+                (true, End::High) => api!(RedisModule_ZsetRangePrev(key)) != 0,
+            }
+        }
+    }
+}
+
 impl Iterator for Walk<'_, '_> {
     type Item = Row;
 
+    #[inline]
     fn next(&mut self) -> Option<Row> {
-        let key = self.set.0.raw;
         let mut score = 0.0;
-        // SAFETY: a set with members has an open handle and the iterator that `walk` started. The
-        // borrow keeps the set unchanged, and the member is a new string.
+        // SAFETY: after a step the handle is open. The borrow keeps the set unchanged, and the member is a new string.
         unsafe {
-            let moved: c_int = match (std::mem::replace(&mut self.started, true), self.from) {
-                (false, _) => (self.set.len() > 0).into(),
-                (true, _) if key.is_null() => 0,
-                (true, End::Low) => api!(RedisModule_ZsetRangeNext(key)),
-                (true, End::High) => api!(RedisModule_ZsetRangePrev(key)),
-            };
-            let member =
-                if moved == 0 { ptr::null_mut() } else { api!(RedisModule_ZsetRangeCurrentElement(key, &mut score)) };
+            let member = self.step().then(|| api!(RedisModule_ZsetRangeCurrentElement(self.set.0.raw, &mut score)))?;
             (!member.is_null()).then(|| Row { member: OwnedStr::adopt(member), score })
         }
+    }
+
+    fn nth(&mut self, skipped: usize) -> Option<Row> {
+        (0..skipped).all(|_| self.step()).then(|| self.next())?
     }
 }

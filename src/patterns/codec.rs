@@ -3,6 +3,7 @@
 //! A payload is `version, kind, postcard(Message), checksum`. The checksum is the low 32 bits of
 //! XXH3 over the bytes before it, little-endian.
 
+use postcard::experimental::serialized_size;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -11,6 +12,7 @@ use super::state::{Invalid, Kind, State, require};
 pub const VERSION: u8 = 1;
 pub const TOO_NEW: &str = "its encoding version is newer than this module reads: upgrade the module";
 
+const CHECKSUM: usize = 4;
 /// In place of a kind: a payload that changes nothing, sent to learn whether a write would pass.
 const PROBE: u8 = 0;
 
@@ -31,12 +33,19 @@ pub struct Envelope<'a> {
     body: &'a [u8],
 }
 
-/// Replaces the contents of `out` with the payload for `message`.
-pub fn seal<T: State>(message: &Message<&T::Effect<'_>>, out: &mut Vec<u8>) {
-    out.clear();
-    out.extend([VERSION, T::KIND as u8]);
-    postcard::to_io(message, &mut *out).expect("a Vec takes any amount");
-    append_checksum(out);
+/// The payload for `message`, written at the start of `buffer`, which grows if it must.
+pub fn seal<'b, T: State>(message: &Message<&T::Effect<'_>>, buffer: &'b mut Vec<u8>) -> &'b [u8] {
+    let content = (VERSION, T::KIND as u8, message);
+    let len = loop {
+        let room = buffer.len().saturating_sub(CHECKSUM);
+        match postcard::to_slice(&content, &mut buffer[..room]) {
+            Ok(written) => break written.len(),
+            Err(_) => *buffer = vec![0; serialized_size(&content).expect("effects can be encoded") + CHECKSUM],
+        }
+    };
+    let (sealed, rest) = buffer.split_at_mut(len);
+    rest[..CHECKSUM].copy_from_slice(&checksum(sealed));
+    &buffer[..len + CHECKSUM]
 }
 
 pub fn probe() -> Vec<u8> {
@@ -49,7 +58,7 @@ pub(super) fn append_checksum(out: &mut Vec<u8>) {
     out.extend(checksum(out));
 }
 
-fn checksum(bytes: &[u8]) -> [u8; 4] {
+fn checksum(bytes: &[u8]) -> [u8; CHECKSUM] {
     (xxh3_64(bytes) as u32).to_le_bytes()
 }
 
@@ -77,14 +86,10 @@ impl<'a> Envelope<'a> {
 
 /// Emits the payloads that rebuild `state`: at least one.
 pub fn save<T: State>(state: &T, mut emit: impl FnMut(&[u8])) {
-    let mut payload = Vec::new();
-    state.snapshot(&mut |effect| {
-        seal::<T>(&Message::Change(effect), &mut payload);
-        emit(&payload);
-    });
-    if payload.is_empty() {
-        seal::<T>(&Message::Touch, &mut payload);
-        emit(&payload);
+    let mut buffer = Vec::new();
+    state.snapshot(&mut |effect| emit(seal::<T>(&Message::Change(effect), &mut buffer)));
+    if buffer.is_empty() {
+        emit(seal::<T>(&Message::Touch, &mut buffer));
     }
 }
 

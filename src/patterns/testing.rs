@@ -40,8 +40,7 @@ pub struct Stored<T> {
 
 impl<T: State> Stored<T> {
     pub fn commit(&mut self, effect: &T::Effect<'_>) {
-        let mut payload = Vec::new();
-        codec::seal::<T>(&Message::Change(effect), &mut payload);
+        let payload = codec::seal::<T>(&Message::Change(effect), &mut Vec::new()).to_vec();
         self.state.apply(effect).unwrap();
         codec::load(&mut self.replica, &payload).unwrap();
         self.log.push(payload);

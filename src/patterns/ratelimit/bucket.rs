@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::patterns::time::{Micros, Millis, micros};
 
+/// Packed, since the alignment of a `u128` would pad every key.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[repr(C, packed(8))]
 pub struct Bucket {
     pub debt: u128,
     pub at: Micros,

@@ -43,11 +43,12 @@ impl Page {
             self.bytes.drain(..self.start);
             self.start = 0;
         }
+        let mut entry = [0; LONGEST_ENTRY];
         let written = match units {
-            1 => postcard::to_io(&(gap << 1), &mut self.bytes),
-            _ => postcard::to_io(&(gap << 1 | 1, units), &mut self.bytes),
+            1 => postcard::to_slice(&(gap << 1), &mut entry),
+            _ => postcard::to_slice(&(gap << 1 | 1, units), &mut entry),
         };
-        written.expect("a Vec takes any amount");
+        self.bytes.extend(written.expect("an entry is two varints at most").iter());
     }
 }
 
@@ -63,6 +64,8 @@ struct Found {
 #[derive(Clone, Default)]
 pub struct Log {
     pages: SmallVec<[Page; 1]>,
+    /// The time of the oldest entry, so that a call that drops none reads no page.
+    oldest: Millis,
     /// The entry before `newest`.
     packed: Mark,
     /// Kept out of the pages, since it grows until its millisecond ends.
@@ -108,6 +111,9 @@ impl Log {
 
     /// Units spent at `since` or later.
     pub fn units_since(&self, since: Millis) -> u64 {
+        if since <= self.oldest {
+            return self.units();
+        }
         self.find(|entry| entry.at >= since).map_or(0, |found| self.units() - self.units_through(found.before))
     }
 
@@ -121,7 +127,7 @@ impl Log {
     pub fn push(&mut self, at: Millis, units: u64) {
         if self.units() == 0 {
             self.packed = self.newest;
-            self.newest.at = at;
+            (self.oldest, self.newest.at) = (at, at);
         } else if at > self.newest.at {
             self.pack_newest();
             self.newest.at = at;
@@ -142,7 +148,11 @@ impl Log {
         self.packed = self.newest;
     }
 
+    #[inline]
     pub fn drop_before(&mut self, since: Millis) {
+        if since <= self.oldest {
+            return;
+        }
         let found = self.find(|entry| entry.at >= since);
         let gone = found.as_ref().map_or(0, |found| self.units_through(found.before));
         self.start_at(found, gone);
@@ -156,7 +166,7 @@ impl Log {
         let Some(found) = found else {
             return *self = Self::default();
         };
-        self.dropped = self.dropped.wrapping_add(gone);
+        (self.oldest, self.dropped) = (found.entry.at, self.dropped.wrapping_add(gone));
         if found.page > 0 {
             self.pages.drain(..found.page);
             if self.pages.len() * 4 < self.pages.capacity() {

@@ -45,6 +45,11 @@ impl Key {
 }
 
 #[test]
+fn a_key_fits_its_size_class() {
+    assert!(size_of::<RateLimit>() <= 160, "{}", size_of::<RateLimit>());
+}
+
+#[test]
 fn refusals_cost_nothing() {
     let mut key = Key::default();
     let passed = (0..40)
