@@ -10,7 +10,7 @@ use crate::patterns::lease::{Leased, Token, TokenId};
 use crate::patterns::time::{Micros, Millis, millis, next_stamp};
 
 /// How many jobs that have fallen due one pop sorts in, if it doesn't take more than that.
-pub(super) const DUE_PER_POP: usize = 1024;
+pub(super) const DUE_PER_POP: usize = 512;
 
 pub struct Push<'a> {
     pub payload: &'a [u8],
