@@ -13,10 +13,12 @@ mod arguments;
 mod audit;
 mod cluster;
 mod crash;
+mod docs;
+mod fixtures;
 mod memory;
 mod operations;
 mod payloads;
 mod persistence;
 mod registration;
-mod traffic;
+
 mod waiting;

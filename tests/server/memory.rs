@@ -1,8 +1,6 @@
 //! Memory budgets, the cache sweep, defragmentation and leaks.
 
-use kit::{Client, Server, now_ms, run, until, until_past};
-
-use crate::traffic::Traffic;
+use kit::{Client, Server, Traffic, now_ms, run, until, until_past};
 
 /// Bytes per key after running the Lua in `body` for `n` from 1 to `keys`.
 fn bytes_per_key(body: &str, keys: i64) -> i64 {

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use kit::{Client, Server, now_ms, run, until, until_past};
+use kit::{Client, Server, Traffic, now_ms, run, until, until_past};
 
 use crate::topic::pending;
-use crate::traffic::Traffic;
 
 /// One value of each stored type, and one of each native type that the module writes.
 pub const SAMPLES: [&str; 17] = [

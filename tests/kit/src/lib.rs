@@ -7,6 +7,7 @@ mod client;
 mod cluster;
 mod reply;
 mod server;
+mod traffic;
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
@@ -14,6 +15,7 @@ pub use client::{Client, Words};
 pub use cluster::{Cluster, slot_of};
 pub use reply::Reply;
 pub use server::{Config, Server, build_module, project_root};
+pub use traffic::{Traffic, specs};
 
 /// How long anything may take before a test calls it a hang.
 pub const PATIENCE: Duration = Duration::from_secs(120);

@@ -78,6 +78,15 @@ impl Reply {
         self.items().chunks(2).find(|pair| pair[0] == name).map(|pair| &pair[1])
     }
 
+    /// The first token in the reply that the server made.
+    pub fn token(&self) -> Option<&Self> {
+        match self {
+            Self::Bytes(text) if text.len() == 32 => Some(self),
+            Self::Array(items) => items.iter().find_map(Self::token),
+            _ => None,
+        }
+    }
+
     pub fn is_nil(&self) -> bool {
         *self == Self::Nil
     }

@@ -233,7 +233,7 @@ impl Drop for Server {
             "BUG REPORT",
             "== CRITICAL ==",
             "API misuse",
-            "MEMCHECK ERROR",
+            "VALGRIND-ERROR",
             if expects_panic { "\0" } else { "caught a panic" },
         ];
         if let Some(at) = signs.iter().find_map(|sign| log.find(sign)) {

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use kit::{Client, Reply, now_ms};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::Value;
+
+use crate::{Client, Reply, now_ms};
 
 pub type Command = Vec<Vec<u8>>;
 
 pub fn specs() -> BTreeMap<String, Value> {
-    serde_json::from_str(include_str!("../../commands.json")).unwrap()
+    serde_json::from_str(include_str!("../../../commands.json")).unwrap()
 }
 
 pub struct Traffic {
@@ -22,8 +23,10 @@ pub struct Traffic {
     pub mangled: f64,
     /// How many keys each pattern has.
     pub keys: u32,
+    /// Starts every key.
+    pub tag: &'static str,
     /// How many calls of each command succeeded.
-    pub successes: BTreeMap<String, usize>,
+    successes: BTreeMap<String, usize>,
 }
 
 /// The prefixes of the keys that a command is meant for.
@@ -52,6 +55,7 @@ impl Traffic {
             durations,
             mangled: 0.0,
             keys: 12,
+            tag: "",
             successes: BTreeMap::new(),
         }
     }
@@ -63,9 +67,12 @@ impl Traffic {
     fn value(&mut self, argument: &Value, command: &Command) -> Vec<u8> {
         let name = String::from_utf8_lossy(&command[0]).into_owned();
         match (argument["name"].as_str().unwrap(), argument["type"].as_str().unwrap()) {
-            (_, "key") => {
-                [self.pick(families(&name)), format!(":{}", self.rng.random_range(0..self.keys)).into()].concat()
-            }
+            (_, "key") => [
+                self.tag.into(),
+                self.pick(families(&name)),
+                format!(":{}", self.rng.random_range(0..self.keys)).into(),
+            ]
+            .concat(),
             // A real wait would hold up the pipeline behind it.
             _ if argument["token"] == "WAIT" => b"0".into(),
             ("ttl" | "window" | "duration", _) => self.pick(self.durations),
