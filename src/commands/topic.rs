@@ -1,17 +1,24 @@
 //! `PUBLISH` and `REPLAY`.
 
 use super::args::Args;
-use crate::error::Result;
+use crate::error::{Error, Quoted, Result};
 use crate::host::{Answer, Arg, Ctx, Entry, OwnedStr, Reply, Str, Stream, StreamId};
 use crate::operations::Counter;
 
 pub fn publish(ctx: &Ctx, args: &[Str]) -> Result {
     let mut args = Args::new(args);
     let (key, cap, message) = (args.string("key")?, args.positive("cap")?, args.string("message")?);
-    // The server has checked the channel against the caller's ACL, as it does keys.
+
     let mut channel = None;
     while let Some(option) = args.option(&["CHANNEL"])? {
         channel = Some(args.string(option)?);
+    }
+
+    if let Some(channel) = channel.filter(|channel| !ctx.may_publish(channel)) {
+        return Err(Error::new(format_args!(
+            "NOPERM this user has no permission for the channel {}",
+            Quoted(channel.bytes())
+        )));
     }
 
     let id = Stream::write(ctx, key)?.append(cap, &OwnedStr::new(b"message"), message)?;

@@ -25,8 +25,8 @@ const CATEGORY: &str = "pattern";
 struct Registered {
     handler: Handler,
     spec: Command,
-    /// Whether the server may call it only to ask where its keys or channels are.
-    answers_queries: bool,
+    /// Whether the server may call it only to ask where its keys are.
+    has_movable_keys: bool,
 }
 
 type Entry = unsafe extern "C" fn(*mut RedisModuleCtx, *mut *mut RedisModuleString, c_int) -> c_int;
@@ -59,37 +59,22 @@ unsafe fn run(index: usize, raw: *mut RedisModuleCtx, argv: &[Str]) {
     };
     // SAFETY: the caller's contract.
     unsafe {
-        if command.answers_queries && guarded(|| answer_query(raw, &command.spec, argv)) != Some(false) {
+        if command.has_movable_keys && api!(RedisModule_IsKeysPositionRequest(raw)) != 0 {
+            guarded(|| report_keys(raw, &command.spec, argv));
             return;
         }
         Ctx::new(raw, raw, Caller::Client(command.handler, argv)).run(|ctx| (command.handler)(ctx, args));
     }
 }
 
-/// False if the server wants the command run.
-///
 /// # Safety
 /// As for [`run`].
-unsafe fn answer_query(raw: *mut RedisModuleCtx, spec: &Command, argv: &[Str]) -> bool {
-    // SAFETY: the context is live, and each position is within `argv`.
-    unsafe {
-        if api!(RedisModule_IsKeysPositionRequest(raw)) != 0 {
-            for keys in &spec.key_specs {
-                for at in keys.positions(argv) {
-                    api!(RedisModule_KeyAtPosWithFlags(raw, at as c_int, key_flags(keys).cast_signed()));
-                }
-            }
-            return true;
+unsafe fn report_keys(raw: *mut RedisModuleCtx, spec: &Command, argv: &[Str]) {
+    for keys in &spec.key_specs {
+        for at in keys.positions(argv) {
+            // SAFETY: the context is live, and each position is within `argv`.
+            unsafe { api!(RedisModule_KeyAtPosWithFlags(raw, at as c_int, key_flags(keys).cast_signed())) };
         }
-        let asks_channels = api!(RedisModule_IsChannelsPositionRequest(raw)) != 0;
-        if asks_channels && let Some(at) = spec.channel_position(argv) {
-            api!(RedisModule_ChannelAtPosWithFlags(
-                raw,
-                at as c_int,
-                raw::REDISMODULE_CMD_CHANNEL_PUBLISH.cast_signed()
-            ));
-        }
-        asks_channels
     }
 }
 
@@ -121,7 +106,7 @@ pub fn register_commands(ctx: &Context, handlers: &[(&str, Handler)]) -> Result 
         let refused = || Error::new(format_args!("could not register {name}"));
         let (spec, entry) = specs.remove(name).zip(ENTRIES.get(index)).ok_or_else(refused)?;
         create(ctx, &mut memory, name, *entry, &spec, has_category).ok_or_else(refused)?;
-        commands.push(Registered { handler, answers_queries: spec.has_movable_keys() || spec.has_channel(), spec });
+        commands.push(Registered { handler, has_movable_keys: spec.has_movable_keys(), spec });
     }
     if let Some(name) = specs.keys().next() {
         return Err(Error::new(format_args!("{name} has no handler")));
@@ -140,7 +125,7 @@ fn create(
     let mut flags =
         spec.command_flags.join(" ").to_lowercase().replace("denyoom", "deny-oom").replace("noscript", "deny-script");
     flags.extend(spec.has_movable_keys().then_some(" getkeys-api"));
-    flags.extend(spec.has_channel().then_some(" getchannels-api"));
+
     let mut categories = spec.acl_categories.join(" ").to_lowercase();
     categories.extend(has_category.then_some([" ", CATEGORY]).into_iter().flatten());
     let key_specs = spec.key_specs.iter().map(|keys| key_spec(memory, keys)).collect();

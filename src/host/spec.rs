@@ -119,19 +119,4 @@ impl Command {
             .iter()
             .any(|spec| !matches!((&spec.begin_search, &spec.find_keys), (Begin::Index { .. }, Find::Range {})))
     }
-
-    /// The optional argument named `channel`, and the position from which options may come.
-    fn channel_option(&self) -> Option<(&str, usize)> {
-        let token = self.arguments.iter().find(|argument| argument.name == "channel")?.token.as_deref()?;
-        Some((token, self.arity.unsigned_abs() as usize))
-    }
-
-    pub fn has_channel(&self) -> bool {
-        self.channel_option().is_some()
-    }
-
-    pub fn channel_position(&self, argv: &[Str]) -> Option<usize> {
-        let (keyword, from) = self.channel_option()?;
-        after_keyword(argv, keyword, from)
-    }
 }

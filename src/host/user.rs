@@ -12,9 +12,32 @@ pub struct User<'a>(NonNull<RedisModuleUser>, std::marker::PhantomData<&'a Ctx<'
 impl Ctx<'_> {
     /// The name of the calling client's user. Only for a client that may block, which always has one.
     pub fn user_name(&self) -> OwnedStr {
-        assert!(self.may_block());
-        // SAFETY: the context is live, its client has a user, and the new string is ours.
-        unsafe { OwnedStr::adopt(api!(RedisModule_GetCurrentUserName(self.raw))) }
+        self.try_user_name().expect("a client that may block has a user")
+    }
+
+    /// `None` for a caller with no user, such as another module, whose name would crash some servers.
+    fn try_user_name(&self) -> Option<OwnedStr> {
+        // SAFETY: the context is live. `C` makes a call fail if there is no user, and any user may
+        // run `HELLO`. So the name is asked only of a client that has one, and the new string is ours.
+        unsafe {
+            if !self.may_block() {
+                let reply = NonNull::new(api!(RedisModule_Call(self.raw, c"HELLO".as_ptr(), c"C".as_ptr())))?;
+                api!(RedisModule_FreeCallReply(reply.as_ptr()));
+            }
+            Some(OwnedStr::adopt(api!(RedisModule_GetCurrentUserName(self.raw))))
+        }
+    }
+
+    /// The server could check this itself, if the command declared its channel. But Redis 8.8 then
+    /// takes the channel for the command's key, and routes and stores by the wrong slot.
+    pub fn may_publish(&self, channel: &Str) -> bool {
+        let publish = raw::REDISMODULE_CMD_CHANNEL_PUBLISH.cast_signed();
+        self.try_user_name().and_then(|name| self.user(&name)).is_some_and(|user| {
+            // SAFETY: the user and the name are live.
+            unsafe {
+                api!(RedisModule_ACLCheckChannelPermissions(user.0.as_ptr(), channel.raw(), publish)) == super::OK
+            }
+        })
     }
 
     pub fn user(&self, name: &Str) -> Option<User<'_>> {

@@ -1,6 +1,6 @@
 //! Routing, and slots that move. `tests/chaos` does this under load.
 
-use kit::{Cluster, run, slot_of, until};
+use kit::{Cluster, Traffic, run, slot_of, until};
 
 use crate::persistence::SAMPLES;
 
@@ -17,6 +17,12 @@ fn every_command_is_routed_by_its_keys() {
     ] {
         assert_eq!(run!(c, "PATTERN.{call}").code(), "MOVED");
         run!(c, "PATTERN.{}", call.replace("{a}", "{b}")).ok();
+    }
+    let mut traffic = Traffic::new(0, &["1h"]);
+    traffic.tag = "{a}";
+    let moved = format!("MOVED {} 127.0.0.1:{}", slot_of(&mut c, "a"), cluster.nodes[1].port);
+    for command in std::iter::repeat_with(|| traffic.command()).take(2000) {
+        assert_eq!(c.run(&command), &moved[..], "{}", command.join(&b' ').escape_ascii());
     }
     for call in ["RATELIMITALL 2 b c 5 60 5 60", "FEEDFANOUT 2 b c 5 m", "CONSUME b g c TRIES 1 DEAD c"] {
         assert_eq!(run!(c, "PATTERN.{call}").code(), "CROSSSLOT");
@@ -61,4 +67,17 @@ fn the_sweep_replicates_across_slots() {
     primary.sync(replica);
     assert_eq!(primary.digest(), replica.digest());
     assert!(replica.client().run("PATTERN.AUDIT").to_string().contains("on its primary"));
+}
+
+#[test]
+fn random_traffic_leaves_a_replica_with_its_primarys_data() {
+    let cluster = Cluster::start(1, true, &[]);
+    let [primary, replica] = &cluster.nodes[..] else { unreachable!() };
+    let mut traffic = Traffic::new(3, &["1h"]);
+    for tag in ["{a}", "{b}"] {
+        traffic.tag = tag;
+        traffic.run(&mut primary.client(), 5000);
+    }
+    primary.sync(replica);
+    assert_eq!(primary.digest(), replica.digest());
 }

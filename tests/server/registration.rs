@@ -1,9 +1,7 @@
 //! The server knows each command as `commands.json` declares it.
 
-use kit::{Config, Reply, Server, run};
+use kit::{Config, Reply, Server, Traffic, run, specs};
 use serde_json::Value;
-
-use crate::traffic::{Traffic, specs};
 
 fn assert_same_arguments(declared: &Value, shown: Option<&Reply>) {
     let declared = declared["arguments"].as_array().map_or(&[][..], Vec::as_slice);
@@ -63,7 +61,7 @@ fn the_parser_takes_exactly_the_declared_options() {
 fn the_server_finds_every_key() {
     let server = Server::start();
     let mut c = server.client();
-    c.all(["ACL SETUSER app on nopass ~ok:* +@all", "AUTH app x"]);
+    c.all(["ACL SETUSER app on nopass ~ok:* &* +@all", "AUTH app x"]);
     for (call, keys) in [
         ("LOCK @ 30", "[@]"),
         ("RATELIMITALL 2 ok:a @ 5 60 5 60", "[ok:a, @]"),
@@ -75,6 +73,10 @@ fn the_server_finds_every_key() {
         assert_eq!(run!(c, "PATTERN.{call}").code(), "NOPERM");
         run!(c, "PATTERN.{}", call.replace('@', "ok:other")).ok();
         c.run("FLUSHALL");
+    }
+    let mut traffic = Traffic::new(0, &["1h"]);
+    for command in std::iter::repeat_with(|| traffic.command()).take(2000) {
+        assert_eq!(c.run(&command).code(), "NOPERM", "{}", command.join(&b' ').escape_ascii());
     }
     for numkeys in ["0", "-1", "9", "x", "99999999999999999999"] {
         assert!(run!(c, "PATTERN.RATELIMITALL {numkeys} ok:a 5 60").is_error());

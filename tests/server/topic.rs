@@ -56,6 +56,15 @@ fn a_channel_reaches_subscribers_on_replicas_too_under_the_callers_acl() {
     subscribers.iter_mut().for_each(|subscriber| _ = subscriber.run("SUBSCRIBE news"));
     c.all(["ACL SETUSER app on nopass ~* resetchannels &news +@all", "AUTH app x"]);
     c.assert_no_write("t", |c| assert_eq!(c.run("PATTERN.PUBLISH t 9 m channel secret").code(), "NOPERM"));
+    for (channel, is_denied) in [("secret", true), ("news", false)] {
+        let script = format!("return redis.pcall('PATTERN.PUBLISH', 'u', 9, 'm', 'CHANNEL', '{channel}')");
+        let scripted = c.call(&[b"EVAL", script.as_bytes(), b"0"]);
+        let queued = c.transaction([format!("PATTERN.PUBLISH u 9 m CHANNEL {channel}")])[0].clone();
+        assert_eq!([scripted, queued].map(|reply| reply.to_string().contains("NOPERM")), [is_denied; 2]);
+    }
+    subscribers
+        .iter_mut()
+        .for_each(|subscriber| (0..2).for_each(|_| assert!(subscriber.receive()[2].text().ends_with(" m"))));
     c.run("PATTERN.PUBLISH t 9 CHANNEL").ok();
     let id = c.run("PATTERN.PUBLISH t 9 hello CHANNEL news");
     subscribers.iter_mut().for_each(|subscriber| assert_eq!(subscriber.receive()[2].text(), format!("{id} hello")));
