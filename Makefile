@@ -66,7 +66,7 @@ fuzz:
 test-valgrind: server build
 	@scripts/need valgrind
 	SERVER_WRAPPER="valgrind --quiet --soname-synonyms=somalloc=*jemalloc* --leak-check=full \
-		--show-leak-kinds=definite --child-silent-after-fork=yes --error-markers=VALGRIND-ERROR,END" \
+		--suppressions=$(CURDIR)/tests/valgrind.supp --show-leak-kinds=definite --child-silent-after-fork=yes --error-markers=VALGRIND-ERROR,END" \
 		cargo test --locked --test server -- --skip million --skip memory:: --skip many_names --skip a_large_scan
 
 test-examples: server build $(PYTHON)/mypy examples/node/node_modules

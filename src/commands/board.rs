@@ -46,7 +46,7 @@ pub fn add(ctx: &Ctx, args: &[Str]) -> Result {
         && board.end(best.opposite()).is_some_and(is_worse);
     if !is_cut && current != Some(score) {
         ctx.check_room(key, || current.is_none())?;
-        board.add(member, score);
+        board.add(member, score)?;
         Counter::BoardUpdates.add(1);
     }
     let trimmed = cap.map_or(Ok(false), |cap| board.trim(best.opposite(), cap))?;

@@ -95,7 +95,7 @@ impl<'a> Push<'a> {
     /// True if the feed changed.
     fn perform(&self, feed: &mut SortedSet, score: Option<f64>) -> Result<bool> {
         if let Some(score) = score {
-            feed.add(self.member, score);
+            feed.add(self.member, score)?;
             Counter::FeedPushes.add(1);
         }
         let aged = self.oldest.map_or(Ok(false), |oldest| feed.trim_below(oldest))?;
@@ -118,6 +118,7 @@ pub fn push(ctx: &Ctx, args: &[Str]) -> Result {
 pub fn fan_out(ctx: &Ctx, args: &[Str]) -> Result {
     let mut args = Args::new(args);
     let (keys, push) = (args.keys(MAX_FEEDS)?, Push::parse(&mut args)?);
+    ctx.require_one_slot(&keys[0], &keys[1..])?;
     // Every feed is planned before any is written, so that an error changes nothing.
     let mut seen = HashSet::with_capacity(keys.len());
     let mut plans = Vec::with_capacity(keys.len());

@@ -53,6 +53,8 @@ pub fn all(ctx: &Ctx, args: &[Str]) -> Result {
     let limits = keys.iter().map(|_| limit(&mut args)).collect::<Result<Limits>>()?;
     let request = request(&mut args, &limits)?;
 
+    ctx.require_one_slot(&keys[0], &keys[1..])?;
+
     // A key that repeats is opened once. `slot_of` has the slot for each limit.
     let mut slots: SmallVec<[Slot<RateLimit>; 3]> = SmallVec::new();
     let mut slot_of: SmallVec<[usize; 3]> = SmallVec::new();

@@ -88,6 +88,11 @@ impl<'a> Ctx<'a> {
         )
     }
 
+    /// Whether the command comes from a primary or the AOF, for which no key expires.
+    pub(super) fn is_replaying(&self) -> bool {
+        self.has_flag(raw::REDISMODULE_CTX_FLAGS_REPLICATED | raw::REDISMODULE_CTX_FLAGS_LOADING)
+    }
+
     pub fn is_primary(&self) -> bool {
         self.has_flag(raw::REDISMODULE_CTX_FLAGS_MASTER)
     }

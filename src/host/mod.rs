@@ -21,6 +21,7 @@ macro_rules! api {
 mod admission;
 mod alloc;
 mod call;
+mod cluster;
 mod context;
 mod datatype;
 mod defrag;

@@ -14,20 +14,13 @@ use redis_module::raw::{
 
 use super::context::Caller;
 use super::spec::{self, Argument, Begin, Command, Find, KeyFlag, KeySpec};
-use super::{Ctx, Handler, OK, Str, guard, guarded, server, waiting};
+use super::{Ctx, Handler, OK, Str, guard, server, waiting};
 use crate::error::{Error, Result};
 
 /// Valkey's option for modules whose types can move by atomic slot migration.
 const HANDLE_ATOMIC_SLOT_MIGRATION: u32 = 1 << 5;
 /// The ACL category of every command, on servers that let a module add one.
 const CATEGORY: &str = "pattern";
-
-struct Registered {
-    handler: Handler,
-    spec: Command,
-    /// Whether the server may call it only to ask where its keys are.
-    has_movable_keys: bool,
-}
 
 type Entry = unsafe extern "C" fn(*mut RedisModuleCtx, *mut *mut RedisModuleString, c_int) -> c_int;
 
@@ -38,7 +31,7 @@ macro_rules! entries {
 const ENTRIES: &[Entry] =
     entries!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31);
 
-static COMMANDS: OnceLock<Vec<Registered>> = OnceLock::new();
+static HANDLERS: OnceLock<Vec<Handler>> = OnceLock::new();
 
 unsafe extern "C" fn dispatch<const INDEX: usize>(
     raw: *mut RedisModuleCtx,
@@ -54,28 +47,11 @@ unsafe extern "C" fn dispatch<const INDEX: usize>(
 /// `raw` must be the context of the command whose name and arguments are `argv`.
 #[inline(never)]
 unsafe fn run(index: usize, raw: *mut RedisModuleCtx, argv: &[Str]) {
-    let (Some(command), [_, args @ ..]) = (COMMANDS.get().and_then(|commands| commands.get(index)), argv) else {
+    let (Some(&handler), [_, args @ ..]) = (HANDLERS.get().and_then(|handlers| handlers.get(index)), argv) else {
         return;
     };
     // SAFETY: the caller's contract.
-    unsafe {
-        if command.has_movable_keys && api!(RedisModule_IsKeysPositionRequest(raw)) != 0 {
-            guarded(|| report_keys(raw, &command.spec, argv));
-            return;
-        }
-        Ctx::new(raw, raw, Caller::Client(command.handler, argv)).run(|ctx| (command.handler)(ctx, args));
-    }
-}
-
-/// # Safety
-/// As for [`run`].
-unsafe fn report_keys(raw: *mut RedisModuleCtx, spec: &Command, argv: &[Str]) {
-    for keys in &spec.key_specs {
-        for at in keys.positions(argv) {
-            // SAFETY: the context is live, and each position is within `argv`.
-            unsafe { api!(RedisModule_KeyAtPosWithFlags(raw, at as c_int, key_flags(keys).cast_signed())) };
-        }
-    }
+    unsafe { Ctx::new(raw, raw, Caller::Client(handler, argv)) }.run(|ctx| handler(ctx, args));
 }
 
 /// The first step of loading.
@@ -101,17 +77,17 @@ pub fn register_commands(ctx: &Context, handlers: &[(&str, Handler)]) -> Result 
     // SAFETY: the module is loading, and the server copies the name.
     let has_category =
         unsafe { raw::RedisModule_AddACLCategory.is_some_and(|add| add(ctx.ctx, memory.text(CATEGORY)) == OK) };
-    let mut commands = Vec::new();
-    for (index, &(name, handler)) in handlers.iter().enumerate() {
+    for (index, &(name, _)) in handlers.iter().enumerate() {
         let refused = || Error::new(format_args!("could not register {name}"));
         let (spec, entry) = specs.remove(name).zip(ENTRIES.get(index)).ok_or_else(refused)?;
         create(ctx, &mut memory, name, *entry, &spec, has_category).ok_or_else(refused)?;
-        commands.push(Registered { handler, has_movable_keys: spec.has_movable_keys(), spec });
     }
     if let Some(name) = specs.keys().next() {
         return Err(Error::new(format_args!("{name} has no handler")));
     }
-    COMMANDS.set(commands).map_err(|_| Error::new("the module was loaded before"))
+    HANDLERS
+        .set(handlers.iter().map(|&(_, handler)| handler).collect())
+        .map_err(|_| Error::new("the module was loaded before"))
 }
 
 fn create(
@@ -122,9 +98,9 @@ fn create(
     spec: &Command,
     has_category: bool,
 ) -> Option<()> {
-    let mut flags =
+    // Never `getkeys-api`: see `Ctx::require_one_slot`. Nor `getchannels-api`: see `Ctx::may_publish`.
+    let flags =
         spec.command_flags.join(" ").to_lowercase().replace("denyoom", "deny-oom").replace("noscript", "deny-script");
-    flags.extend(spec.has_movable_keys().then_some(" getkeys-api"));
 
     let mut categories = spec.acl_categories.join(" ").to_lowercase();
     categories.extend(has_category.then_some([" ", CATEGORY]).into_iter().flatten());
@@ -167,6 +143,7 @@ fn key_flags(keys: &KeySpec) -> u32 {
         KeyFlag::Update => raw::REDISMODULE_CMD_KEY_UPDATE,
         KeyFlag::Insert => raw::REDISMODULE_CMD_KEY_INSERT,
         KeyFlag::Delete => raw::REDISMODULE_CMD_KEY_DELETE,
+        KeyFlag::NotKey => raw::REDISMODULE_CMD_KEY_NOT_KEY,
     });
     bits.fold(0, |all, bit| all | bit)
 }

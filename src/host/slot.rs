@@ -6,15 +6,18 @@ use redis_module::raw;
 
 use super::datatype::{APPLY, adopt, saw_fence};
 use super::waiting::{keep_alive_until, wake};
-use super::{Ctx, Global, Key, KeyType, Str, prefetch};
+use super::{Ctx, Global, Key, KeyType, Str, now_ms, prefetch};
 use crate::error::{Error, Result};
 use crate::patterns::codec::{self, Message};
 use crate::patterns::state::{Expiry, Kind, State};
-use crate::patterns::time::Millis;
+use crate::patterns::time::{MINUTE, Millis};
 
 /// Reused for encoding, unless a large value has grown it.
 static BUFFER: Global<Vec<u8>> = Global::new(Vec::new());
 const BUFFER_KEPT: usize = 128 << 10;
+
+/// How long a key waits for its next piped effect.
+const PIPE_GRACE: Millis = MINUTE;
 
 pub struct Slot<'a, T> {
     key: Key<'a>,
@@ -84,7 +87,16 @@ impl<'a, T: State> Slot<'a, T> {
             Message::Change(effect) | Message::ChangeAndKeep(effect) => Message::ChangeAndKeep(effect),
             Message::Touch => Message::Touch,
         };
-        self.apply(&message, kept_until, event)
+        self.apply(&message, kept_until, event)?;
+        // A log that a client pipes in is history: a later effect may renew what has expired by now.
+        let grace = now_ms() + PIPE_GRACE;
+        if self.exists()
+            && expires_at(self.state().expiry()).is_some_and(|at| at < grace)
+            && !self.key.ctx.is_replaying()
+        {
+            self.key.set_expiry(Some(grace.max(kept_until.unwrap_or(0))));
+        }
+        Ok(())
     }
 
     fn apply(&mut self, message: &Message<&T::Effect<'_>>, kept_until: Option<Millis>, event: &'static CStr) -> Result {

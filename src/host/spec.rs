@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::Str;
-
 #[derive(Deserialize)]
 pub struct Command {
     pub summary: String,
@@ -30,7 +28,7 @@ pub struct KeySpec {
 }
 
 #[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum KeyFlag {
     Ro,
     Rw,
@@ -38,6 +36,7 @@ pub enum KeyFlag {
     Update,
     Insert,
     Delete,
+    NotKey,
 }
 
 #[derive(Deserialize)]
@@ -86,37 +85,4 @@ pub enum ArgumentKind {
 
 pub fn read() -> serde_json::Result<BTreeMap<String, Command>> {
     serde_json::from_str(include_str!("../../commands.json"))
-}
-
-/// The position after the first `keyword` at or past `from`, if there is one.
-fn after_keyword(argv: &[Str], keyword: &str, from: usize) -> Option<usize> {
-    (from + 1..argv.len()).find(|&at| argv[at - 1].bytes().eq_ignore_ascii_case(keyword.as_bytes()))
-}
-
-impl KeySpec {
-    /// The positions of this spec's keys in `argv`, which starts with the command's name.
-    pub fn positions(&self, argv: &[Str]) -> std::ops::Range<usize> {
-        let start = match &self.begin_search {
-            Begin::Index { pos } => usize::from(*pos),
-            Begin::Keyword { keyword, startfrom } => {
-                after_keyword(argv, keyword, (*startfrom).into()).unwrap_or(argv.len())
-            }
-        };
-        let (first, count) = match self.find_keys {
-            Find::Range {} => (start, Some(1)),
-            Find::Keynum {} => {
-                (start + 1, argv.get(start).and_then(|count| str::from_utf8(count.bytes()).ok()?.parse().ok()))
-            }
-        };
-        first..first.saturating_add(count.unwrap_or(0)).min(argv.len())
-    }
-}
-
-impl Command {
-    /// Whether one fixed position fails to describe the keys. Cluster routing then needs a callback.
-    pub fn has_movable_keys(&self) -> bool {
-        self.key_specs
-            .iter()
-            .any(|spec| !matches!((&spec.begin_search, &spec.find_keys), (Begin::Index { .. }, Find::Range {})))
-    }
 }

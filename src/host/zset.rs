@@ -100,7 +100,11 @@ impl<'a> SortedSet<'a> {
     }
 
     /// Sets the member's score, which must be a number.
-    pub fn add(&mut self, member: &Str, score: f64) {
+    pub fn add(&mut self, member: &Str, score: f64) -> Result {
+        // Redis 8.8's `ZsetAdd` counts an update as growth in `INFO keysizes`, whose bins are powers of two.
+        if self.len().is_power_of_two() && self.score(member).is_some() {
+            return with_score_text(score, |text| self.change(c"ZADD", [text.into(), member.into()]));
+        }
         let (ctx, name) = (self.0.ctx.raw, self.0.name.raw());
         // SAFETY: the handle is open for writing with no walk under way. `s` takes a live string,
         // and `b` a pointer and a length.
@@ -117,6 +121,7 @@ impl<'a> SortedSet<'a> {
             ));
         });
         self.0.note(raw::REDISMODULE_NOTIFY_ZSET, c"zadd");
+        Ok(())
     }
 
     /// Removes what is beyond `cap` from one end. True if there was any.

@@ -1,6 +1,8 @@
 //! Routing, and slots that move. `tests/chaos` does this under load.
 
-use kit::{Cluster, Traffic, run, slot_of, until};
+use std::thread;
+
+use kit::{Cluster, Server, Traffic, run, slot_of, until};
 
 use crate::persistence::SAMPLES;
 
@@ -26,6 +28,10 @@ fn every_command_is_routed_by_its_keys() {
     }
     for call in ["RATELIMITALL 2 b c 5 60 5 60", "FEEDFANOUT 2 b c 5 m", "CONSUME b g c TRIES 1 DEAD c"] {
         assert_eq!(run!(c, "PATTERN.{call}").code(), "CROSSSLOT");
+    }
+    for name in ["b", "{b}x", "x{b}{c}", "{}b", "{}{b}", "{{b}}", "{b", "}b{", "}{b}", "{c}{b}", "\"\""] {
+        let reply = run!(c, "PATTERN.FEEDFANOUT 2 b {name} 5 m XX");
+        assert_eq!(!reply.is_error(), slot_of(&mut c, name) == slot_of(&mut c, "b"), "{name}: {reply}");
     }
     assert_eq!(c.run("PATTERN.AUDIT")[0].text().split(',').next(), Some("Keys: 5"));
 }
@@ -70,14 +76,46 @@ fn the_sweep_replicates_across_slots() {
 }
 
 #[test]
-fn random_traffic_leaves_a_replica_with_its_primarys_data() {
-    let cluster = Cluster::start(1, true, &[]);
+fn random_traffic_on_io_threads_leaves_a_replica_with_its_primarys_data() {
+    let cluster = Cluster::start(1, true, &["appendonly yes", "io-threads 2", "io-threads-do-reads yes"]);
     let [primary, replica] = &cluster.nodes[..] else { unreachable!() };
-    let mut traffic = Traffic::new(3, &["1h"]);
-    for tag in ["{a}", "{b}"] {
-        traffic.tag = tag;
-        traffic.run(&mut primary.client(), 5000);
+    // Valkey otherwise starts its threads only under more load than a test can be sure to make.
+    for setting in ["io-threads-always-active yes", "events-per-io-thread 0"] {
+        run!(primary.client(), "CONFIG SET {setting}");
     }
+    thread::scope(|scope| {
+        for (seed, tag) in (0..8).zip(["{a}", "{b}"].into_iter().cycle()) {
+            let (mut traffic, mut client) = (Traffic::new(seed, &["1h"]), primary.client());
+            traffic.tag = tag;
+            scope.spawn(move || traffic.run(&mut client, 5000));
+        }
+    });
     primary.sync(replica);
     assert_eq!(primary.digest(), replica.digest());
+}
+
+#[test]
+fn a_call_whose_keys_are_split_by_a_slot_move_changes_nothing() {
+    let cluster = Cluster::start(2, false, &[]);
+    let [mut source, mut target] = [0, 1].map(|node| cluster.nodes[node].client());
+    let slot = slot_of(&mut source, "b");
+    source.all(["PATTERN.RATELIMIT {b}1 5 1h", "PATTERN.FEEDPUSH {b}2 5 m", "PATTERN.PUBLISH {b}3 5 m"]);
+    source.run("PATTERN.CONSUME {b}3 g c").ok();
+    let mut waiter = cluster.nodes[0].waiter("PATTERN.CONSUME {b}3 g c RETRYAFTER 1h TRIES 1 DEAD {b}gone WAIT 1h");
+    run!(target, "CLUSTER SETSLOT {slot} IMPORTING {}", cluster.id(0)).ok();
+    run!(source, "CLUSTER SETSLOT {slot} MIGRATING {}", cluster.id(1)).ok();
+    source.run("PATTERN.PUBLISH {b}3 5 m CHANNEL c").ok();
+    assert_eq!(waiter.receive().code(), "TRYAGAIN");
+    let digests = cluster.nodes.iter().map(Server::digest).collect::<Vec<_>>();
+    for call in [
+        "RATELIMITALL 2 {b}1 {b}gone 5 1h 5 1h",
+        "FEEDFANOUT 2 {b}2 {b}gone 5 n",
+        "CONSUME {b}3 g c TRIES 1 DEAD {b}gone",
+    ] {
+        // Redis 7.0 redirects where later servers say to try again.
+        assert!(matches!(run!(source, "PATTERN.{call}").code(), "TRYAGAIN" | "ASK"), "{call}");
+        target.run("ASKING");
+        assert_eq!(run!(target, "PATTERN.{call}").code(), "TRYAGAIN", "{call}");
+    }
+    assert_eq!(cluster.nodes.iter().map(Server::digest).collect::<Vec<_>>(), digests);
 }

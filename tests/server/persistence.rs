@@ -71,6 +71,10 @@ fn assert_one_dataset_everywhere(seed: u64, calls: usize, mangled: f64) {
     let mut traffic = Traffic::new(seed, &["2ms", "20ms", "1h", "1h", "2d"]);
     traffic.mangled = mangled;
     let mut c = server.client();
+    // Where the server has these, it checks its statistics after each command.
+    if mangled == 0.0 {
+        c.pipeline(["DEBUG KEYSIZES-HIST-ASSERT 1", "DEBUG ALLOCSIZE-SLOTS-ASSERT 1"]);
+    }
     traffic.run(&mut c, calls);
     drop_expiring(&mut c);
     assert_eq!(c.counter("panics"), 0);
@@ -148,6 +152,11 @@ fn copies_and_dumps_are_whole_and_apart() {
     }
 }
 
+fn pipe(log: &std::path::Path, target: &Server) {
+    let output = target.cli().arg("--pipe").stdin(std::fs::File::open(log).unwrap()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
 #[test]
 fn a_rewritten_aof_can_be_piped_into_a_live_server() {
     let (server, target) = (Server::with(&["appendonly yes", "aof-use-rdb-preamble no"]), Server::start());
@@ -155,9 +164,20 @@ fn a_rewritten_aof_can_be_piped_into_a_live_server() {
     server.rewrite_aof();
     let files = std::fs::read_dir(server.dir().join("appendonlydir")).unwrap().map(|file| file.unwrap().path());
     let base = files.filter(|path| path.to_string_lossy().ends_with("base.aof")).max().unwrap();
-    let mut pipe = target.cli();
-    assert!(pipe.arg("--pipe").stdin(std::fs::File::open(base).unwrap()).output().unwrap().status.success());
+    pipe(&base, &target);
     assert_holds(&target, &contents(&server));
+}
+
+#[test]
+fn a_piped_aof_keeps_what_was_renewed_after_its_first_deadline() {
+    let (server, target) = (Server::with(&["appendonly yes", "appendfsync always"]), Server::start());
+    let first = ["LOCK lock 900ms TOKEN t", "IDEMBEGIN idem LEASE 900ms KEEP 1ms TOKEN t"];
+    let renewals = ["EXTEND lock t 1h", "IDEMCOMMIT idem t result", "IDEMBEGIN idem KEEP 1h"];
+    server.client().all(first.iter().chain(&renewals).map(|call| format!("PATTERN.{call}")));
+    until_past(now_ms() + 2000);
+    pipe(&server.dir().join("appendonlydir/appendonly.aof.1.incr.aof"), &target);
+    assert_holds(&target, &contents(&server));
+    assert_eq!(target.client().run("PATTERN.IDEMBEGIN idem"), "[done, result, nil]");
 }
 
 #[test]

@@ -172,3 +172,16 @@ fn a_waiter_rests_once_it_has_seen_the_whole_pending_list() {
     assert_eq!(consume(&mut c, "two RETRYAFTER 1h WAIT 500ms"), "0");
     assert!(c.calls("xpending") <= 10);
 }
+
+#[test]
+fn a_call_that_only_buries_fires_a_notification() {
+    let server = Server::with(&["notify-keyspace-events Kt"]);
+    let (mut c, mut listener) = (server.client(), server.client());
+    c.all(["PATTERN.PUBLISH t 9 m", "PATTERN.CONSUME t g c"]);
+    listener.run("SUBSCRIBE __keyspace@0__:t");
+    kit::until("the entry is buried", || {
+        assert_eq!(c.run("PATTERN.CONSUME t g c RETRYAFTER 1ms TRIES 1 DEAD dead"), "[0, []]");
+        c.run("XLEN dead") == "1"
+    });
+    assert_eq!(listener.receive()[2], "pattern.consume");
+}

@@ -33,10 +33,11 @@ pub fn consume(ctx: &Ctx, args: &[Str]) -> Result {
         ctx.wait(key, &Wait { lane, at_most, retry_at, token: None, give_up: |reply| begin_batch(reply, false, 0) })
     };
 
-    let (exists, first) = Stream::read(ctx, key).map(|mut stream| (stream.exists(), stream.first_id()))?;
     if let Some((_, dead)) = consumer.dead {
+        ctx.require_one_slot(key, std::slice::from_ref(dead))?;
         Stream::read(ctx, dead)?;
     }
+    let (exists, first) = Stream::read(ctx, key).map(|mut stream| (stream.exists(), stream.first_id()))?;
     // A waiter doesn't bring back a stream that was deleted under it.
     let is_waiter = ctx.waiting_since().is_some();
     if !exists && !is_waiter {
@@ -52,7 +53,7 @@ pub fn consume(ctx: &Ctx, args: &[Str]) -> Result {
         Err(error) if error.code() == "NOGROUP" => consumer.create_group().map(|()| Overdue::default())?,
         found => found?,
     };
-    consumer.bury(&mut overdue)?;
+    let has_buried = consumer.bury(&mut overdue)?;
     let mut batch = consumer.claim(&mut overdue)?;
     consumer.acknowledge(&overdue.lost)?;
     Counter::MessagesRedelivered.add(batch.len() as u64);
@@ -62,10 +63,13 @@ pub fn consume(ctx: &Ctx, args: &[Str]) -> Result {
     batch.extend(new.into_iter().map(|entry| (entry, 1)));
 
     let gap = skipped || !overdue.lost.is_empty();
-    if batch.is_empty() && !gap {
+    let has_news = gap || !batch.is_empty();
+    if has_news || has_buried {
+        ctx.notify_stream(key, c"pattern.consume");
+    }
+    if !has_news {
         return wait(overdue.next_search);
     }
-    ctx.notify_stream(key, c"pattern.consume");
     Counter::MessagesDelivered.add(batch.len() as u64);
     begin_batch(ctx.reply(), gap, batch.len());
     for (entry, attempt) in &batch {
@@ -129,9 +133,10 @@ impl<'a> Consumer<'a> {
     }
 
     /// Each entry is acknowledged only once it is in the dead stream. Out of memory, it stays pending.
-    fn bury(&self, overdue: &mut Overdue) -> Result {
+    /// False if there was nothing to move, or no room.
+    fn bury(&self, overdue: &mut Overdue) -> Result<bool> {
         let has_room = |dead| !overdue.dead.is_empty() && self.ctx.check_room(dead, || true).is_ok();
-        let Some((_, dead)) = self.dead.filter(|&(_, dead)| has_room(dead)) else { return Ok(()) };
+        let Some((_, dead)) = self.dead.filter(|&(_, dead)| has_room(dead)) else { return Ok(false) };
         for &id in &overdue.dead {
             let Some(entry) = self.fetch(id, &mut overdue.lost)? else { continue };
             let fields = entry.fields.iter().map(|field| Arg::Str(field));
@@ -139,7 +144,7 @@ impl<'a> Consumer<'a> {
             self.acknowledge(&[id])?;
             Counter::MessagesDead.add(1);
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Takes over the entries to retry, and returns them with their attempt.

@@ -1,0 +1,35 @@
+//! The routing checks that the server can't make for us.
+
+use crc16::XMODEM;
+use smallvec::SmallVec;
+
+use super::{Arg, Ctx, Str};
+use crate::error::{Error, Result};
+
+/// Only the text in the first pair of braces counts, if there is any.
+fn slot_of(key: &[u8]) -> u16 {
+    let after_brace = key.iter().position(|&byte| byte == b'{').map(|open| &key[open + 1..]);
+    let tag = after_brace.and_then(|rest| Some(&rest[..rest.iter().position(|&byte| byte == b'}')?]));
+    crc16::State::<XMODEM>::calculate(tag.filter(|tag| !tag.is_empty()).unwrap_or(key)) % 16_384
+}
+
+impl Ctx<'_> {
+    /// In a cluster, fails unless this node may use all of `keys` in one call. None may be open.
+    ///
+    /// Most servers route a module's command by its first key alone, unless it has a callback to
+    /// list them. Valkey runs that callback on its I/O threads with no lock, and crashes.
+    pub fn require_one_slot(&self, first: &Str, others: &[Str]) -> Result {
+        if others.is_empty() || !self.is_cluster() {
+            return Ok(());
+        }
+        // Not left to the call below: after one call across slots, Valkey 9.1 refuses all later calls.
+        let slot = slot_of(first.bytes());
+        if others.iter().any(|key| slot_of(key.bytes()) != slot) {
+            return Err(Error::new("CROSSSLOT Keys in request don't hash to the same slot"));
+        }
+        // The server refuses this if some of the keys may be on the other side of a slot move.
+        let keys: SmallVec<[Arg<'_>; 4]> = [first].into_iter().chain(others).map(Arg::from).collect();
+        let moving = |_| Error::new("TRYAGAIN the slot is moving, and this node may not have all of the keys");
+        self.call(c"EXISTS", &keys).map(drop).map_err(moving)
+    }
+}
