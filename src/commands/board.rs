@@ -108,11 +108,14 @@ fn page(board: &mut SortedSet, best: End, offset: u64, count: u64) -> Result<(Ro
     if offset == 0 {
         return Ok((walk(board, best.limit(), 0), 0));
     }
-    let first = match offset {
-        ..=ROWS_SKIPPED => board.walk(best, best.limit()).nth(offset as usize),
-        _ => board.rows_at(best, offset, 1)?.pop(),
-    };
-    let Some(first) = first else { return Ok((Rows::new(), 0)) };
+    if offset <= ROWS_SKIPPED {
+        let mut from_the_best = board.walk(best, best.limit());
+        let before = from_the_best.nth(offset as usize - 1).map(|row| row.score);
+        let rows: Rows = from_the_best.take(count as usize).collect();
+        let tied = rows.first().map(|first| first.score).filter(|&score| Some(score) == before);
+        return Ok((rows, tied.map_or(Ok(offset), |score| board.count_beyond(best, score))?));
+    }
+    let Some(first) = board.rows_at(best, offset, 1)?.pop() else { return Ok((Rows::new(), 0)) };
 
     let mut from_its_score = board.walk(best, first.score);
     if let Some(ties) =
