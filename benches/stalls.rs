@@ -6,17 +6,18 @@ use crate::table::Table;
 use crate::{Options, rig};
 
 const JOBS: usize = 1_000_000;
+/// Microseconds.
+const LOGGED_FROM: i64 = 20;
 
-fn slowest(table: &mut Table, client: &mut Client, case: &str, work: impl FnOnce(&mut Client) -> usize) {
+/// A case, its number of calls, and the slowest of them in milliseconds.
+type Outcome = (String, usize, f64);
+
+fn slowest(client: &mut Client, case: &str, work: impl FnOnce(&mut Client) -> usize) -> Outcome {
     client.run("SLOWLOG RESET");
     let calls = work(client);
     let log = client.run("SLOWLOG GET -1");
     let ours = log.items().iter().filter(|entry| entry[3][0].text().starts_with("PATTERN."));
-    let longest = ours.map(|entry| entry[2].int()).max();
-    table.row(format!(
-        "{case} | {calls} | {}",
-        longest.map_or("under 0.02".into(), |micros| format!("{:.2}", micros as f64 / 1e3))
-    ));
+    (case.into(), calls, ours.map(|entry| entry[2].int()).fold(LOGGED_FROM, i64::max) as f64 / 1e3)
 }
 
 /// Pops every job, 100 at a time.
@@ -29,11 +30,24 @@ fn drain(client: &mut Client, lease: &str, mut each: impl FnMut(&mut Client, &ki
     JOBS / 100
 }
 
+/// The slow log uses the wall clock, so a pause of the whole machine shows in one run out of several.
 pub fn run(_: &Options) -> Vec<Table> {
-    let server = rig::server(&["slowlog-log-slower-than 20", "slowlog-max-len 100000"]);
-    let (client, mut table) = (&mut server.client(), Table::new("stalls", "Case | Calls | Slowest, ms"));
+    let (runs, mut table) =
+        ([(); 3].map(|()| run_once()), Table::new("stalls", "Case | Calls | Slowest in each of three runs, ms"));
+    for (index, (case, calls, _)) in runs[0].iter().enumerate() {
+        table.row(format!(
+            "{case} | {calls} | {}",
+            runs.each_ref().map(|run| format!("{:.2}", run[index].2)).join(", ")
+        ));
+    }
+    vec![table]
+}
+
+fn run_once() -> Vec<Outcome> {
+    let server = rig::server(&[&format!("slowlog-log-slower-than {LOGGED_FROM}"), "slowlog-max-len 100000"]);
+    let (client, mut outcomes) = (&mut server.client(), Vec::new());
     let mut case = |client: &mut Client, name: &str, work: &mut dyn FnMut(&mut Client) -> usize| {
-        slowest(&mut table, client, name, work)
+        outcomes.push(slowest(client, name, work))
     };
 
     let window = 2_000_000;
@@ -77,5 +91,5 @@ pub fn run(_: &Options) -> Vec<Table> {
         let pops = vec![format!("PATTERN.QUEUEPOP q COUNT {count}"); 10];
         case(client, &format!("a million ready, popping {count} a call"), &mut |client| client.all(&pops).len());
     }
-    vec![table]
+    outcomes
 }
