@@ -165,6 +165,9 @@ fn after_a_soak_keys_and_memory_are_back_at_their_baseline() {
         let kinds = ["ratelimit", "lock", "cache", "idempotency", "queue"];
         until("every value is freed", || kinds.iter().all(|kind| c.counter(&format!("{kind}_keys")) == 0));
     };
+    // The server pools the 17 KB clients that it lends to modules, and keeps up to eight. Filling
+    // the pool first keeps its growth, which depends on timing, from passing for a leak.
+    drop([(); 8].map(|()| server.waiter("PATTERN.QUEUEPOP pool WAIT 1h")));
     soak(1);
     let baseline = server.client().used_memory();
     (2..5).for_each(soak);
