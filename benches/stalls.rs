@@ -61,6 +61,14 @@ fn run_once() -> Vec<Outcome> {
     case(client, "full window of a million, refusing any cost", &mut |client| client.all(refusals.clone()).len());
     case(client, "refund of a million", &mut |client| client.all(["PATTERN.REFUND full 1000000"]).len());
 
+    client.run("PATTERN.LOCK readers 1h SHARED");
+    rig::repeat(client, 1_000_000, "redis.call('PATTERN.LOCK', 'readers', 8, 'SHARED', 'OWNER', 'reader')");
+    until_past(now_ms() + 8000);
+    case(client, "shared lock whose million holders lapsed at once", &mut |client| {
+        client.all(vec!["PATTERN.LOCK readers 1h SHARED"; 1000]).len()
+    });
+    client.run("DEL readers");
+
     let due = now_ms() + 8000;
     let push = |n: usize| {
         format!(

@@ -26,6 +26,9 @@ pub struct Crowd {
     by_token: Sorted<Holder>,
     by_deadline: Sorted<(Millis, TokenId)>,
     by_tolerance: Sorted<(u64, Lease)>,
+    /// Holders whose leases end by this time are forgotten. Nothing shows them, and they are freed
+    /// a few at a time, so that no call stalls when very many lapse together.
+    forgotten: Millis,
 }
 
 #[derive(Clone, Default)]
@@ -33,47 +36,71 @@ pub enum Holders {
     #[default]
     None,
     One(Holder),
-    /// Not empty.
     Many(Box<Crowd>),
 }
 
 const LAST_TOKEN: TokenId = TokenId(u64::MAX);
+/// How many forgotten holders one change frees.
+pub const FREED_AT_ONCE: usize = 64;
+
+impl Crowd {
+    fn remove(&mut self, token: TokenId) -> Option<Holder> {
+        let holder = self.by_token.remove(token)?;
+        self.by_deadline.remove((holder.lease.until, token));
+        self.by_tolerance.remove((holder.tolerates, holder.lease));
+        Some(holder)
+    }
+
+    fn free_forgotten(&mut self, at_most: usize) {
+        for _ in 0..at_most {
+            match self.by_deadline.first() {
+                Some(&(until, token)) if until <= self.forgotten => self.remove(token),
+                _ => break,
+            };
+        }
+    }
+}
 
 impl Holders {
     pub fn get(&self, token: TokenId) -> Option<&Holder> {
         match self {
             Self::None => None,
             Self::One(holder) => Some(holder).filter(|holder| holder.lease.token == token),
-            Self::Many(crowd) => crowd.by_token.get(token),
+            Self::Many(crowd) => crowd.by_token.get(token).filter(|holder| holder.lease.is_live(crowd.forgotten)),
         }
     }
 
-    /// The holders whose leases end at `from` or later, the soonest first.
-    pub fn ending_from(&self, from: Millis) -> impl Iterator<Item = &Holder> {
-        let (one, crowd) = match self {
-            Self::None => (None, None),
-            Self::One(holder) => (Some(holder).filter(|holder| holder.lease.until >= from), None),
-            Self::Many(crowd) => (None, Some(crowd)),
+    /// The holders that are live at `now`, the soonest to lapse first.
+    pub fn live(&self, now: Millis) -> impl Iterator<Item = &Holder> {
+        let (one, crowd, now) = match self {
+            Self::None => (None, None, now),
+            Self::One(holder) => (Some(holder), None, now),
+            Self::Many(crowd) => (None, Some(crowd), now.max(crowd.forgotten)),
         };
         let many = crowd.into_iter().flat_map(move |crowd| {
-            crowd.by_deadline.iter_from((from, TokenId(0))).filter_map(|&(_, token)| crowd.by_token.get(token))
+            crowd.by_deadline.iter_from((now, LAST_TOKEN)).filter_map(|&(_, token)| crowd.by_token.get(token))
         });
-        one.into_iter().chain(many)
+        one.into_iter().chain(many).filter(move |holder| holder.lease.is_live(now))
     }
 
     pub fn last_deadline(&self) -> Option<Millis> {
         match self {
             Self::None => None,
             Self::One(holder) => Some(holder.lease.until),
-            Self::Many(crowd) => crowd.by_deadline.last().map(|&(until, _)| until),
+            Self::Many(crowd) => {
+                crowd.by_deadline.last().map(|&(until, _)| until).filter(|&until| until > crowd.forgotten)
+            }
         }
     }
 
-    pub fn live(&self, now: Millis) -> u64 {
+    pub fn count_live(&self, now: Millis) -> u64 {
         match self {
             Self::None => 0,
             Self::One(holder) => holder.lease.is_live(now).into(),
-            Self::Many(crowd) => (crowd.by_deadline.len() - crowd.by_deadline.count_through((now, LAST_TOKEN))) as u64,
+            Self::Many(crowd) => {
+                let lapsed = crowd.by_deadline.count_through((now.max(crowd.forgotten), LAST_TOKEN));
+                (crowd.by_deadline.len() - lapsed) as u64
+            }
         }
     }
 
@@ -84,12 +111,12 @@ impl Holders {
             Self::One(holder) => holder.tolerates >= count || !holder.lease.is_live(now),
             Self::Many(crowd) => {
                 let mut stricter = crowd.by_tolerance.iter().take_while(|&&(tolerates, _)| tolerates < count);
-                stricter.all(|(_, lease)| !lease.is_live(now))
+                stricter.all(|(_, lease)| !lease.is_live(now.max(crowd.forgotten)))
             }
         }
     }
 
-    /// The token must not be present.
+    /// The token must have been removed.
     pub fn insert(&mut self, holder: Holder) {
         match self {
             Self::None => *self = Self::One(holder),
@@ -100,6 +127,11 @@ impl Holders {
                 self.insert(holder);
             }
             Self::Many(crowd) => {
+                // Only after the clock has stepped back: the newcomer must not pass for forgotten.
+                if !holder.lease.is_live(crowd.forgotten) {
+                    crowd.free_forgotten(usize::MAX);
+                    crowd.forgotten = 0;
+                }
                 crowd.by_deadline.insert((holder.lease.until, holder.lease.token));
                 crowd.by_tolerance.insert((holder.tolerates, holder.lease));
                 crowd.by_token.insert(holder);
@@ -108,31 +140,25 @@ impl Holders {
     }
 
     pub fn remove(&mut self, token: TokenId) -> Option<Holder> {
-        self.get(token)?;
-        match std::mem::take(self) {
-            Self::None => None,
-            Self::One(holder) => Some(holder),
-            Self::Many(mut crowd) => {
-                let holder = crowd.by_token.remove(token)?;
-                crowd.by_deadline.remove((holder.lease.until, token));
-                crowd.by_tolerance.remove((holder.tolerates, holder.lease));
-                if crowd.by_token.len() > 0 {
-                    *self = Self::Many(crowd);
-                }
-                Some(holder)
-            }
+        if let Self::Many(crowd) = self {
+            return crowd.remove(token).filter(|holder| holder.lease.is_live(crowd.forgotten));
         }
+        self.get(token)?;
+        if let Self::One(holder) = std::mem::take(self) { Some(holder) } else { None }
     }
 
-    pub fn drop_lapsed(&mut self, now: Millis) {
-        if self.last_deadline().is_some_and(|until| until <= now) {
+    pub fn forget_lapsed(&mut self, now: Millis) {
+        let is_empty = match self {
+            Self::None => return,
+            Self::One(holder) => !holder.lease.is_live(now),
+            Self::Many(crowd) => {
+                crowd.forgotten = crowd.forgotten.max(now);
+                crowd.free_forgotten(FREED_AT_ONCE);
+                crowd.by_token.len() == 0
+            }
+        };
+        if is_empty {
             *self = Self::None;
-        }
-        while let Self::Many(crowd) = self
-            && let Some(&(until, token)) = crowd.by_deadline.first()
-            && until <= now
-        {
-            self.remove(token);
         }
     }
 
@@ -148,6 +174,7 @@ impl Holders {
         }
     }
 
+    /// Counts the forgotten too.
     pub fn len(&self) -> usize {
         match self {
             Self::None => 0,

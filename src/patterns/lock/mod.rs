@@ -65,11 +65,11 @@ impl Lock {
         if let Some(holder) = self.holder(token, now) {
             return Decision::Renew { fence: holder.fence };
         }
-        let count = self.holders.live(now) + 1;
+        let count = self.holders.count_live(now) + 1;
         if has_turn && count <= tolerates && self.holders.all_tolerate(count, now) {
             return Decision::Grant;
         }
-        Decision::Held { retry_at: self.holders.ending_from(now + 1).next().map(|holder| holder.lease.until) }
+        Decision::Held { retry_at: self.holders.live(now).next().map(|holder| holder.lease.until) }
     }
 }
 
@@ -94,7 +94,7 @@ impl State for Lock {
             Effect::Grant { now, lease, fence, tolerates, owner } => {
                 require(lease.is_live(now), "a lease ends before it starts")?;
                 require(fence <= MAX_INTEGER && tolerates > 0 && owner.len() <= MAX_LABEL, "a holder is out of range")?;
-                self.holders.drop_lapsed(now);
+                self.holders.forget_lapsed(now);
                 self.holders.remove(lease.token);
                 self.holders.insert(Holder { lease, fence, tolerates, owner: owner[..].into() });
             }
@@ -106,14 +106,14 @@ impl State for Lock {
             }
             Effect::Release { now, token } => {
                 self.holders.remove(token);
-                self.holders.drop_lapsed(now);
+                self.holders.forget_lapsed(now);
             }
         }
         Ok(())
     }
 
     fn snapshot(&self, emit: &mut dyn FnMut(&Effect<'_>)) {
-        for &Holder { lease, fence, tolerates, ref owner } in self.holders.ending_from(0) {
+        for &Holder { lease, fence, tolerates, ref owner } in self.holders.live(0) {
             emit(&Effect::Grant { now: 0, lease, fence, tolerates, owner: Bytes::new(owner) });
         }
     }
@@ -124,7 +124,7 @@ impl State for Lock {
 
     fn describe(&self, now: Micros) -> Fields<'_> {
         let now = millis(now);
-        let holders = self.holders.ending_from(now + 1).take(HOLDERS_SHOWN).map(|holder| {
+        let holders = self.holders.live(now).take(HOLDERS_SHOWN).map(|holder| {
             let permits = match holder.tolerates {
                 ANY_NUMBER => Field::text("shared"),
                 permits => Field::Number(permits),
@@ -136,7 +136,7 @@ impl State for Lock {
                 ("permits", permits),
             ]
         });
-        vec![("held", Field::Number(self.holders.live(now))), ("holders", Field::List(holders.collect()))]
+        vec![("held", Field::Number(self.holders.count_live(now))), ("holders", Field::List(holders.collect()))]
     }
 
     fn fence(effect: &Effect<'_>) -> Option<u64> {

@@ -1,5 +1,6 @@
 use rand::{RngExt, rngs::StdRng};
 
+use super::holders::FREED_AT_ONCE;
 use super::*;
 use crate::patterns::testing::{START, Stored, fuzz, pick, saved, seeds};
 
@@ -55,6 +56,56 @@ fn a_clock_that_steps_back_revives_no_replaced_holder() {
     lock.lock("b", 2, 9000, START);
     assert_eq!(lock.lock("c", 2, 100, START + 100), Decision::Grant);
     assert!(lock.state.extend(b"a", START, START + 500).is_none());
+}
+
+#[test]
+fn a_crowd_that_lapses_together_is_forgotten_at_once_and_freed_in_steps() {
+    let mut lock = Stored::<Lock>::default();
+    (0..1000).for_each(|n| _ = lock.lock(&n.to_string(), ANY_NUMBER, 100, START));
+    assert_eq!(lock.lock("writer", 1, 100, START + 100), Decision::Grant);
+    assert_eq!((lock.state.holders.len(), saved(&lock.state).len()), (1001 - FREED_AT_ONCE, 1));
+    assert!((0..1000).all(|n| lock.state.extend(n.to_string().as_bytes(), START, START + 500).is_none()));
+    assert!(lock.commit_any(lock.state.release(b"writer", START + 100)));
+    assert_eq!(lock.state.holders.len(), 0, "the forgotten keep no key");
+}
+
+/// A replica that has loaded a snapshot has none of the forgotten holders that its primary has yet to free.
+#[test]
+fn forgotten_holders_never_show_however_the_clock_jumps() {
+    for (seed, mut rng) in seeds(20) {
+        let (mut lock, mut now) = (Lock::default(), START);
+        // Token, deadline, tolerance.
+        let mut model: Vec<(TokenId, Millis, u64)> = Vec::new();
+        for step in 0..3000 {
+            let is_jumping = step % 500 >= 490;
+            if is_jumping {
+                now = now + rng.random_range(0..300) - 100;
+            }
+            let lease = Lease { until: now + rng.random_range(1..200), token: TokenId(rng.random_range(0..900)) };
+            let (token, tolerates) = (lease.token, pick(&mut rng, &[600, ANY_NUMBER]));
+            let effect = match rng.random_range(0..8) {
+                0 => Effect::Release { now, token },
+                1 => Effect::Extend(lease),
+                _ => Effect::Grant { now, lease, fence: 1, tolerates, owner: Bytes::new(b"") },
+            };
+            lock.apply(&effect).unwrap();
+            if let Effect::Extend(_) = effect {
+                model.iter_mut().filter(|holder| holder.0 == token).for_each(|holder| holder.1 = lease.until);
+            } else {
+                model.retain(|holder| holder.0 != token && holder.1 > now);
+                model.extend(matches!(effect, Effect::Grant { .. }).then_some((token, lease.until, tolerates)));
+            }
+            if is_jumping {
+                model.sort_by_key(|&(token, until, _)| (until, token));
+                let held =
+                    lock.holders.live(0).map(|holder| (holder.lease.token, holder.lease.until, holder.tolerates));
+                assert_eq!(held.collect::<Vec<_>>(), model, "seed {seed}");
+                assert_eq!(lock.holders.count_live(0), model.len() as u64, "seed {seed}");
+                assert_eq!(lock.holders.last_deadline(), model.last().map(|holder| holder.1), "seed {seed}");
+                assert_eq!(lock.holders.all_tolerate(601, 0), model.iter().all(|holder| holder.2 > 600), "seed {seed}");
+            }
+        }
+    }
 }
 
 fn agree_with_a_list(seed: u64, rng: &mut StdRng) -> Stored<Lock> {
