@@ -1,6 +1,9 @@
 //! One connection. Error replies are replies; a broken connection panics, except in `try_` methods.
 
-use redis::{Connection, RedisResult};
+use std::io::Write;
+use std::net::{Shutdown, TcpStream};
+
+use redis::{Parser, RedisResult};
 
 use crate::{PATIENCE, Reply, until};
 
@@ -43,13 +46,27 @@ impl<T: Words + ?Sized> Words for &T {
     }
 }
 
-pub struct Client(Connection);
+pub struct Client {
+    socket: TcpStream,
+    parser: Parser,
+}
+
+impl Drop for Client {
+    /// Closing alone would not disconnect while another test is starting a program, since the child
+    /// holds a copy of every socket until its `exec`.
+    fn drop(&mut self) {
+        _ = self.socket.shutdown(Shutdown::Both);
+    }
+}
 
 impl Client {
+    /// Returns once the server has accepted the connection.
     pub fn try_connect(port: u16) -> RedisResult<Self> {
-        let connection = redis::Client::open(("127.0.0.1", port))?.get_connection()?;
-        connection.set_read_timeout(Some(PATIENCE))?;
-        Ok(Self(connection))
+        let socket = TcpStream::connect(("127.0.0.1", port))?;
+        socket.set_read_timeout(Some(PATIENCE))?;
+        let mut client = Self { socket, parser: Parser::new() };
+        client.try_run("PING")?;
+        Ok(client)
     }
 
     pub fn resp3(mut self) -> Self {
@@ -58,12 +75,12 @@ impl Client {
     }
 
     pub fn try_run(&mut self, command: impl Words) -> RedisResult<Reply> {
-        self.0.send_packed_command(&command.packed())?;
+        self.socket.write_all(&command.packed())?;
         self.try_receive()
     }
 
     pub fn try_receive(&mut self) -> RedisResult<Reply> {
-        self.0.recv_response().map(Reply::from)
+        self.parser.parse_value(&self.socket).map(Reply::from)
     }
 
     #[track_caller]
@@ -84,7 +101,7 @@ impl Client {
 
     #[track_caller]
     pub fn send_packed(&mut self, commands: &[u8]) {
-        self.0.send_packed_command(commands).unwrap();
+        self.socket.write_all(commands).unwrap();
     }
 
     #[track_caller]
