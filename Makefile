@@ -3,6 +3,11 @@ MATRIX := redis-7.0 redis-7.2 redis-7.4 redis-8.8 valkey-9.1
 # One server for each way that slots can move. The benchmark's modes use the same.
 SPREAD := redis-7.0 redis-8.8 valkey-9.1
 PYTHON := target/python/bin
+MODULE := target/release/libredis_patterns.so
+CLIENTS := $(dir $(wildcard clients/*/Makefile))
+PYTHON_EXAMPLES := $(wildcard examples/python/requirements.txt)
+NODE_EXAMPLES := $(wildcard examples/node/package.json)
+EXAMPLE_TOOLS := $(if $(PYTHON_EXAMPLES),$(PYTHON)/mypy) $(if $(NODE_EXAMPLES),examples/node/node_modules)
 
 # The server tests mostly wait, so more of them than cores can run at once.
 export RUST_TEST_THREADS ?= 4
@@ -11,8 +16,12 @@ export RUST_TEST_THREADS ?= 4
 on_each = set -e; for release in $(1); do \
 	REDIS_SERVER=$$(scripts/server $$release); export REDIS_SERVER; echo "== $$release"; $(2); done
 
-.PHONY: build server run cluster demo install dist bench bench-modes \
-	test test-matrix test-examples test-valgrind test-install chaos fuzz lint
+# $(call in_clients,TARGET) makes that target in each client package.
+in_clients = set -e; export PATTERN_MODULE="$(CURDIR)/$(MODULE)" REDIS_SERVER="$${REDIS_SERVER:-redis-server}"; \
+	for client in $(CLIENTS); do $(MAKE) -C $$client $(1); done
+
+.PHONY: build server test-tools run cluster demo install dist bench bench-modes bench-clients \
+	test test-matrix test-clients test-monitoring test-examples test-valgrind test-install chaos fuzz lint
 
 build:
 	@scripts/need cc libclang
@@ -20,6 +29,9 @@ build:
 
 server:
 	@scripts/need redis-server
+
+test-tools:
+	@scripts/need git libfaketime
 
 run: server build
 	@scripts/run
@@ -32,15 +44,16 @@ demo: server build
 
 install: MODULES := $(PREFIX)/lib/redis/modules
 install: SHARE := $(DESTDIR)$(PREFIX)/share
-install: target/release/libredis_patterns.so
-	install -d "$(DESTDIR)$(MODULES)" "$(SHARE)/redis-patterns" "$(SHARE)/doc/redis-patterns/docs"
+install: $(MODULE)
+	install -d "$(DESTDIR)$(MODULES)" "$(SHARE)/redis-patterns" "$(SHARE)/doc/redis-patterns/docs" "$(SHARE)/doc/redis-patterns/monitoring"
 	install -m 755 $< "$(DESTDIR)$(MODULES)"
 	install -m 644 README.md CHANGELOG.md LICENSE "$(SHARE)/doc/redis-patterns"
 	install -m 644 docs/* "$(SHARE)/doc/redis-patterns/docs"
+	install -m 644 monitoring/* "$(SHARE)/doc/redis-patterns/monitoring"
 	sed 's|^loadmodule .*|loadmodule "$(MODULES)/libredis_patterns.so"|' redis.conf >"$(SHARE)/redis-patterns/redis.conf"
 
 # A rule for the file, so that `sudo make install` after `make` needs no cargo.
-target/release/libredis_patterns.so: Cargo.toml Cargo.lock commands.json $(shell find src -name '*.rs')
+$(MODULE): Cargo.toml Cargo.lock $(wildcard commands.json) $(shell find src -name '*.rs')
 	@$(MAKE) --no-print-directory build
 	@touch $@
 
@@ -48,13 +61,13 @@ dist: build
 	@scripts/need dpkg-deb
 	@scripts/dist
 
-test: server build
+test: server test-tools build
 	cargo test --locked --lib --test server
 
-test-matrix: build
+test-matrix: test-tools build
 	@$(call on_each,$(MATRIX),cargo test --locked --quiet --test server)
 
-chaos: build
+chaos: test-tools build
 	@$(call on_each,$(SPREAD),ROUNDS=$${ROUNDS:-3} cargo test --locked --quiet --test chaos -- --nocapture)
 
 fuzz:
@@ -63,14 +76,22 @@ fuzz:
 
 # Needs a server that links jemalloc dynamically, as Debian's does, or Valgrind sees no heap.
 # The tests left out need the real allocator, or more speed than Valgrind leaves.
-test-valgrind: server build
+test-valgrind: server test-tools build
 	@scripts/need valgrind
 	SERVER_WRAPPER="valgrind --quiet --soname-synonyms=somalloc=*jemalloc* --leak-check=full \
 		--suppressions=$(CURDIR)/tests/valgrind.supp --show-leak-kinds=definite --child-silent-after-fork=yes --error-markers=VALGRIND-ERROR,END" \
 		cargo test --locked --test server -- --skip million --skip memory:: --skip many_names --skip a_large_scan
 
-test-examples: server build $(PYTHON)/mypy examples/node/node_modules
-	npm --prefix examples/node run --silent build
+test-clients: server build
+	@$(call in_clients,test)
+
+test-monitoring: server build
+	tools=$$(scripts/prometheus-tools) && PATH=$$tools:$$PATH && \
+		promtool check config monitoring/prometheus.yml && promtool test rules tests/alerts.yml && \
+		cargo test --locked --test server monitoring:: -- --ignored
+
+test-examples: server build $(EXAMPLE_TOOLS)
+	$(if $(NODE_EXAMPLES),npm --prefix examples/node run --silent build)
 	cargo test --locked --test examples
 
 test-install: server dist
@@ -79,18 +100,24 @@ test-install: server dist
 # ONLY takes sections and words from job names, such as ONLY="cpu lock". See docs/benchmarks.md.
 bench: build
 	@scripts/bench redis-8.8 $(ONLY)
+	@$(if $(ONLY),,$(MAKE) --no-print-directory bench-clients)
+
+bench-clients: build
+	@REDIS_SERVER=$$(scripts/server redis-8.8) || exit; $(call in_clients,bench)
 
 bench-modes: build
 	@set -e; for release in $(SPREAD); do scripts/bench $$release modes $(ONLY); done
 
-lint: $(PYTHON)/mypy examples/node/node_modules
-	@scripts/need cc libclang shellcheck
+lint: $(EXAMPLE_TOOLS)
+	@scripts/need cc libclang shellcheck luacheck npm
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --test chaos --test examples --all-features -- -D warnings
 	shellcheck .ci/run scripts/*
-	cd examples/python && ../../$(PYTHON)/ruff check . && ../../$(PYTHON)/ruff format --check . && ../../$(PYTHON)/mypy --strict .
-	npm --prefix examples/node run --silent lint
-	npm --prefix examples/node run --silent build
+	luacheck --quiet --std lua51 --read-globals redis -- monitoring
+	checker=$$(scripts/conda lua-language-server 3) && $$checker --check monitoring --logpath target/lua --metapath target/lua
+	$(if $(PYTHON_EXAMPLES),cd examples/python && ../../$(PYTHON)/ruff check . && ../../$(PYTHON)/ruff format --check . && ../../$(PYTHON)/mypy --strict .)
+	$(if $(NODE_EXAMPLES),npm --prefix examples/node run --silent lint && npm --prefix examples/node run --silent build)
+	@$(call in_clients,lint)
 	linter=$$(scripts/conda actionlint 1) && $$linter
 	npx --yes dockerfile-utils@0.16.3 lint Dockerfile
 
