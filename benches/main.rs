@@ -4,7 +4,6 @@
 //! the tables and the chart into `docs`. With no section named, all but `modes` run.
 
 mod audit;
-mod chart;
 mod cpu;
 mod jobs;
 mod lua;
@@ -33,6 +32,12 @@ pub struct Options {
     publish: bool,
 }
 
+impl Options {
+    fn picks(&self, name: &str) -> bool {
+        self.jobs.is_empty() || self.jobs.iter().any(|word| name.contains(word))
+    }
+}
+
 fn main() {
     let mut words: Vec<_> = std::env::args().skip(1).collect();
     let mut take = |name: &str| words.extract_if(.., |word| word == name).count() > 0;
@@ -43,7 +48,7 @@ fn main() {
     for (_, section) in if named.is_empty() { &SECTIONS[..SECTIONS.len() - 1] } else { &named } {
         for table in section(&options) {
             println!("\n{}\n\n{table}", table.name);
-            if options.publish {
+            if options.publish && table.is_in_docs {
                 table.publish();
             }
         }

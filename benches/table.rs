@@ -5,13 +5,23 @@ use std::fs;
 
 pub struct Table {
     pub name: String,
+    pub is_in_docs: bool,
     rows: Vec<String>,
 }
 
 impl Table {
     /// `header` and each row are cells joined by ` | `.
     pub fn new(name: &str, header: &str) -> Self {
-        Self { name: name.into(), rows: vec![header.into(), vec!["---"; header.split(" | ").count()].join(" | ")] }
+        Self {
+            name: name.into(),
+            is_in_docs: true,
+            rows: vec![header.into(), vec!["---"; header.split(" | ").count()].join(" | ")],
+        }
+    }
+
+    /// A table that is only printed.
+    pub fn unpublished(name: &str, header: &str) -> Self {
+        Self { is_in_docs: false, ..Self::new(name, header) }
     }
 
     pub fn row(&mut self, row: String) {

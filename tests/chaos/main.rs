@@ -2,9 +2,11 @@
 //!
 //! `SEED` picks the faults and the traffic. `ROUNDS` is how often each kind of fault happens.
 
+mod delivery;
+mod families;
 mod faults;
 mod history;
-mod workload;
+mod worker;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{env, panic, thread};
@@ -12,8 +14,10 @@ use std::{env, panic, thread};
 use kit::Cluster;
 use rand::{SeedableRng, rngs::StdRng, seq::SliceRandom};
 
+use crate::families::FAMILIES;
 use crate::faults::{FAULTS, Faults};
-use crate::workload::{WORKERS, Worker};
+use crate::history::History;
+use crate::worker::Worker;
 
 /// Hash tags, two for each of the three shards.
 const TAGS: [&str; 6] = ["{b}", "{f}", "{c}", "{g}", "{a}", "{d}"];
@@ -33,10 +37,11 @@ fn the_promises_hold_under_faults() {
                 while running.load(Relaxed) {
                     step(&mut worker);
                 }
-                worker.finish()
+                worker.events
             })
         };
-        let workers: Vec<_> = (0..).zip(WORKERS).map(start).collect();
+        let workers: Vec<_> =
+            (0..).zip(FAMILIES.iter().flat_map(|family| family.workers).copied()).map(start).collect();
         let outcome = panic::catch_unwind(panic::AssertUnwindSafe(|| {
             for _ in 0..rounds {
                 let mut order = FAULTS;
@@ -49,7 +54,15 @@ fn the_promises_hold_under_faults() {
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
 
-    events.extend(Worker::new(&ports, 0).drain());
+    let mut drainer = Worker::new(&ports, 0);
+    for tag in TAGS {
+        drainer.tag = tag;
+        FAMILIES.iter().for_each(|family| (family.drain)(&mut drainer));
+    }
+    events.extend(drainer.events);
     faults.assert_replicas_match();
-    history::check(&events, &faults.loss_windows);
+    let history = History { events, loss_windows: faults.loss_windows };
+    let lengths: Vec<_> = history.loss_windows.iter().map(|window| window.to - window.from).collect();
+    println!("{} events, and loss windows of {lengths:?} ms", history.events.len());
+    FAMILIES.iter().for_each(|family| (family.check)(&history));
 }

@@ -6,8 +6,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use kit::{Server, project_root, run, specs};
-use serde_json::Value;
+use kit::{Argument, Server, project_root, run, specs};
 
 use crate::persistence::SAMPLES;
 
@@ -76,30 +75,31 @@ fn every_transcript_is_what_redis_cli_prints() {
     assert!(checked > 50, "only {checked} calls were found");
 }
 
-fn syntax(arguments: &Value, separator: &str) -> String {
-    let one = |argument: &Value| {
-        let mut value = match argument["type"].as_str().unwrap() {
+fn syntax(arguments: &[Argument], separator: &str) -> String {
+    let one = |argument: &Argument| {
+        let mut value = match &argument.kind[..] {
             "pure-token" => String::new(),
-            "oneof" => syntax(&argument["arguments"], "|"),
-            "block" => syntax(&argument["arguments"], " "),
-            _ => argument["name"].as_str().unwrap().into(),
+            "oneof" => syntax(&argument.arguments, "|"),
+            "block" => syntax(&argument.arguments, " "),
+            _ => argument.name.clone(),
         };
-        if argument["multiple"] == true {
+        if argument.multiple {
             value = format!("{value} [{value} ...]");
         }
-        let text = format!("{} {value}", argument["token"].as_str().unwrap_or_default());
-        if argument["optional"] == true { format!("[{}]", text.trim()) } else { text.trim().into() }
+        let text = format!("{} {value}", argument.token.as_deref().unwrap_or_default());
+        if argument.optional { format!("[{}]", text.trim()) } else { text.trim().into() }
     };
-    arguments.as_array().unwrap().iter().map(one).collect::<Vec<_>>().join(separator)
+    arguments.iter().map(one).collect::<Vec<_>>().join(separator)
 }
 
 #[test]
 fn every_command_has_its_declared_syntax() {
     let manual: String = pages().into_iter().map(|(_, text)| text.replace("\n    ", " ")).collect();
-    for (name, spec) in specs() {
-        let line = format!("{name} {}", syntax(&spec["arguments"], " "));
-        assert!(manual.lines().any(|found| found == line), "the docs lack: {line}");
-    }
+    // Parentheses may group a choice, for the reader.
+    let lines: Vec<_> = manual.lines().map(|line| line.replace(['(', ')'], "")).collect();
+    let declared = specs().iter().map(|spec| format!("{} {}", spec.name, syntax(&spec.arguments, " ")));
+    let missing: Vec<_> = declared.filter(|line| !lines.contains(&line.trim().into())).collect();
+    assert!(missing.is_empty(), "the docs lack:\n{}", missing.join("\n"));
 }
 
 #[test]

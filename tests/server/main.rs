@@ -11,6 +11,7 @@ mod topic;
 
 mod arguments;
 mod audit;
+mod clock;
 mod cluster;
 mod crash;
 mod docs;
@@ -20,5 +21,6 @@ mod operations;
 mod payloads;
 mod persistence;
 mod registration;
+mod upgrade;
 
 mod waiting;

@@ -13,10 +13,10 @@ fn damaged(whole: &[u8]) -> impl Iterator<Item = Vec<u8>> {
 }
 
 /// The key and payload of each `PATTERN.APPLY` in the server's AOF.
-fn logged_payloads(server: &Server) -> Vec<(Vec<u8>, Vec<u8>)> {
+pub fn logged_payloads(server: &Server) -> Vec<(Vec<u8>, Vec<u8>)> {
     let log = std::fs::read(server.dir().join("appendonlydir/appendonly.aof.1.incr.aof")).unwrap();
-    let (mut parser, mut log) = (redis::Parser::new(), &log[..]);
-    let commands = std::iter::from_fn(|| parser.parse_value(&mut log).ok().map(Reply::from));
+    let mut log = &log[..];
+    let commands = std::iter::from_fn(|| Reply::read(&mut log).ok());
     commands
         .filter(|command| command[0] == "PATTERN.APPLY")
         .map(|apply| (apply[1].bytes().into(), apply[2].bytes().into()))
@@ -44,7 +44,7 @@ fn a_damaged_effect_is_refused() {
         for (key, payload) in &payloads {
             assert!(damaged(payload).all(|payload| apply(c, key, &payload).code() == "ERR"));
             assert_eq!(apply(c, b"feed", payload).code(), "WRONGTYPE");
-            let future = resealed(&[&[payload[0] + 1], &payload[1..]].concat());
+            let future = resealed(&[&[u8::MAX], &payload[1..]].concat());
             assert!(apply(c, key, &future).to_string().contains("version is newer than this module reads"));
         }
     });
@@ -68,7 +68,7 @@ fn a_damaged_dump_is_refused() {
             assert!(reply.is_error(), "{key}: {}", ours.escape_ascii());
         }
         let mut future = dump.clone();
-        future[9] += 1;
+        future[9] = u8::MAX;
         assert!(c.call(&[b"RESTORE", b"new", b"0", &future]).is_error());
     }
     assert!(server.log().contains("version is newer than this module reads"));

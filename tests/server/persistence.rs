@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kit::{Client, Server, Traffic, now_ms, run, until, until_past};
-
-use crate::topic::pending;
+use kit::{Client, Reply, Server, Traffic, now_ms, run, until, until_past};
 
 /// One value of each stored type, and one of each native type that the module writes.
 pub const SAMPLES: [&str; 17] = [
@@ -40,10 +38,9 @@ fn contents(server: &Server) -> BTreeSet<String> {
     for (key, group) in (0..12).flat_map(|n| ["g", "h"].map(|group| (format!("topic:{n}"), group))) {
         // A server's rewrite to commands leaves out pending entries that the cap has removed.
         let stream = run!(c, "XRANGE {key} - +").to_string();
-        let kept = pending(&mut c, &key, group)
-            .into_iter()
-            .filter(|entry| stream.contains(&format!("[{},", &entry[..entry.find(' ').unwrap()])));
-        contents.extend(kept.map(|entry| format!("{key} {group} {entry}")));
+        let Reply::Array(pending) = run!(c, "XPENDING {key} {group} - + 100000") else { continue };
+        let kept = pending.iter().filter(|row| stream.contains(&format!("[{},", row[0])));
+        contents.extend(kept.map(|row| format!("{key} {group} {} {} {}", row[0], row[1], row[3])));
     }
     contents
 }
@@ -76,6 +73,13 @@ fn assert_one_dataset_everywhere(seed: u64, calls: usize, mangled: f64) {
         c.pipeline(["DEBUG KEYSIZES-HIST-ASSERT 1", "DEBUG ALLOCSIZE-SLOTS-ASSERT 1"]);
     }
     traffic.run(&mut c, calls);
+    for _ in 0..100 {
+        if !traffic.never_waited().is_empty() {
+            traffic.run(&mut c, 3000);
+        }
+    }
+    assert_eq!(traffic.never_waited(), [""; 0]);
+    c.until_waiters(0);
     drop_expiring(&mut c);
     assert_eq!(c.counter("panics"), 0);
     let expected = contents(&server);

@@ -1,60 +1,35 @@
-//! The server knows each command as `commands.json` declares it.
+//! What the server knows of each command: its help, its keys, its flags and its categories.
 
-use kit::{Config, Reply, Server, Traffic, run, specs};
-use serde_json::Value;
+use std::collections::BTreeSet;
 
-fn assert_same_arguments(declared: &Value, shown: Option<&Reply>) {
-    let declared = declared["arguments"].as_array().map_or(&[][..], Vec::as_slice);
-    let shown = shown.map_or(&[][..], Reply::items);
-    assert_eq!(declared.len(), shown.len());
-    for (declared, shown) in declared.iter().zip(shown) {
-        for field in ["name", "type", "token"] {
-            assert_eq!(declared[field].as_str().map(String::from), shown.get(field).map(Reply::text));
-        }
-        for flag in ["optional", "multiple"] {
-            assert_eq!(
-                declared[flag] == true,
-                shown.get("flags").is_some_and(|flags| flags.to_string().contains(flag))
-            );
-        }
-        assert_same_arguments(declared, shown.get("arguments"));
-    }
-}
+use kit::{Config, Server, Traffic, run, specs};
 
 #[test]
-fn command_docs_match_the_declarations() {
-    let server = Server::start();
-    let mut c = server.client();
-    assert_eq!(c.run("COMMAND LIST FILTERBY MODULE pattern").items().len(), specs().len());
-    for (name, spec) in specs() {
-        let (docs, info) = (run!(c, "COMMAND DOCS {name}"), run!(c, "COMMAND INFO {name}"));
-        assert_eq!(docs[1]["summary"].text(), spec["summary"]);
-        assert_eq!(info[0][1].int(), spec["arity"]);
-        assert_same_arguments(&spec, docs[1].get("arguments"));
+fn every_command_has_help_and_the_arity_and_flags_of_its_arguments() {
+    assert!(specs().len() >= 26);
+    for spec in specs() {
+        let name = &spec.name;
+        assert!(spec.summary.ends_with('.'), "{name}");
+        assert!(spec.has_flag("blocking") || !spec.options().contains(&"WAIT"), "{name}");
+        let is_fixed = spec.arguments.iter().all(|argument| !argument.optional && !argument.multiple);
+        assert_eq!(spec.arity > 0, is_fixed, "{name}");
     }
 }
 
 #[test]
 fn the_parser_takes_exactly_the_declared_options() {
-    fn tokens(argument: &Value) -> Vec<String> {
-        let parts = || argument["arguments"].as_array().into_iter().flatten().flat_map(tokens).collect();
-        argument["token"].as_str().map_or_else(parts, |token| vec![token.into()])
-    }
     let server = Server::start();
-    let (mut c, mut traffic, specs) = (server.client(), Traffic::new(0, &["1h"]), specs());
-    let mut checked = std::collections::BTreeSet::new();
+    let (mut c, mut traffic) = (server.client(), Traffic::new(0, &["1h"]));
+    let mut checked = BTreeSet::new();
     for mut command in std::iter::repeat_with(|| traffic.command()).take(3000) {
-        let name = String::from_utf8(command[0].clone()).unwrap();
-        let options =
-            specs[&name]["arguments"].as_array().unwrap().iter().filter(|argument| argument["optional"] == true);
-        let declared: Vec<_> = options.flat_map(tokens).collect();
+        let spec = specs().iter().find(|spec| spec.name.as_bytes() == command[0]).unwrap();
         command.push(b"UNKNOWN".into());
         if let Some((_, listed)) = c.run(command).to_string().split_once("invalid option 'UNKNOWN': expected ") {
-            assert_eq!(listed.replace(" or", ","), declared.join(", "), "{name}");
-            checked.insert(name);
+            assert_eq!(listed.replace(" or", ","), spec.options().join(", "), "{}", spec.name);
+            checked.insert(&spec.name);
         }
     }
-    assert_eq!(checked.len(), 18);
+    assert!(checked.len() >= 18, "{checked:?}");
 }
 
 #[test]

@@ -1,9 +1,7 @@
 //! One connection. Error replies are replies; a broken connection panics, except in `try_` methods.
 
-use std::io::Write;
+use std::io::{self, BufReader, Write};
 use std::net::{Shutdown, TcpStream};
-
-use redis::{Parser, RedisResult};
 
 use crate::{PATIENCE, Reply, until};
 
@@ -47,26 +45,38 @@ impl<T: Words + ?Sized> Words for &T {
 }
 
 pub struct Client {
-    socket: TcpStream,
-    parser: Parser,
+    socket: BufReader<TcpStream>,
 }
 
 impl Drop for Client {
     /// Closing alone would not disconnect while another test is starting a program, since the child
     /// holds a copy of every socket until its `exec`.
     fn drop(&mut self) {
-        _ = self.socket.shutdown(Shutdown::Both);
+        _ = self.socket.get_ref().shutdown(Shutdown::Both);
     }
 }
 
 impl Client {
     /// Returns once the server has accepted the connection.
-    pub fn try_connect(port: u16) -> RedisResult<Self> {
+    pub fn try_connect(port: u16) -> io::Result<Self> {
         let socket = TcpStream::connect(("127.0.0.1", port))?;
         socket.set_read_timeout(Some(PATIENCE))?;
-        let mut client = Self { socket, parser: Parser::new() };
+        let mut client = Self { socket: BufReader::with_capacity(1 << 15, socket) };
         client.try_run("PING")?;
         Ok(client)
+    }
+
+    /// A new connection to the same server.
+    pub fn another(&self) -> Self {
+        Self::try_connect(self.socket.get_ref().peer_addr().unwrap().port()).unwrap()
+    }
+
+    /// Whether a reply has begun to arrive.
+    pub fn has_reply(&self) -> bool {
+        self.socket.get_ref().set_nonblocking(true).unwrap();
+        let has_bytes = self.socket.get_ref().peek(&mut [0]).is_ok();
+        self.socket.get_ref().set_nonblocking(false).unwrap();
+        has_bytes || !self.socket.buffer().is_empty()
     }
 
     pub fn resp3(mut self) -> Self {
@@ -74,13 +84,13 @@ impl Client {
         self
     }
 
-    pub fn try_run(&mut self, command: impl Words) -> RedisResult<Reply> {
-        self.socket.write_all(&command.packed())?;
+    pub fn try_run(&mut self, command: impl Words) -> io::Result<Reply> {
+        self.socket.get_mut().write_all(&command.packed())?;
         self.try_receive()
     }
 
-    pub fn try_receive(&mut self) -> RedisResult<Reply> {
-        self.parser.parse_value(&self.socket).map(Reply::from)
+    pub fn try_receive(&mut self) -> io::Result<Reply> {
+        Reply::read(&mut self.socket)
     }
 
     #[track_caller]
@@ -101,7 +111,7 @@ impl Client {
 
     #[track_caller]
     pub fn send_packed(&mut self, commands: &[u8]) {
-        self.socket.write_all(commands).unwrap();
+        self.socket.get_mut().write_all(commands).unwrap();
     }
 
     #[track_caller]

@@ -3,19 +3,24 @@
 //! `REDIS_SERVER` names the server to run (`redis-server` by default), `PATTERN_MODULE` the module
 //! (a fresh release build by default), and `SERVER_WRAPPER` a command to run the server under.
 
+mod build;
 mod client;
+mod clock;
 mod cluster;
+mod grammar;
 mod reply;
 mod server;
 mod traffic;
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+pub use build::{build_module, compile_library, project_root, released_module};
 pub use client::{Client, Words};
 pub use cluster::{Cluster, slot_of};
+pub use grammar::{Argument, Spec, specs};
 pub use reply::Reply;
-pub use server::{Config, Server, build_module, project_root};
-pub use traffic::{Traffic, specs};
+pub use server::{Config, Server};
+pub use traffic::Traffic;
 
 /// How long anything may take before a test calls it a hang.
 pub const PATIENCE: Duration = Duration::from_secs(120);

@@ -1,6 +1,7 @@
 //! A reply in either protocol, with accessors that panic on any other shape.
 
 use std::fmt::{self, Display};
+use std::io::{self, BufRead};
 use std::ops::Index;
 
 use redis::Value;
@@ -42,6 +43,39 @@ impl From<Value> for Reply {
 }
 
 impl Reply {
+    /// Reads one reply. The `redis` crate's parser takes longer than the server takes to answer, so
+    /// it would set the pace of the benchmarks.
+    pub fn read(input: &mut impl BufRead) -> io::Result<Self> {
+        Self::read_with(input, &mut Vec::new())
+    }
+
+    fn read_with(input: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<Self> {
+        line.clear();
+        input.read_until(b'\n', line)?;
+        let [kind, rest @ .., b'\r', b'\n'] = &line[..] else { return Err(io::ErrorKind::UnexpectedEof.into()) };
+        let (kind, text) = (*kind, String::from_utf8_lossy(rest));
+        Ok(match (kind, text.parse::<i64>()) {
+            (b'+', _) => Self::Status(text.into()),
+            (b'-', _) => Self::Error(text.into()),
+            (b',', _) => Self::Double(text.parse().unwrap()),
+            (b':', Ok(number)) => Self::Int(number),
+            (b'_', _) | (b'$' | b'*', Ok(-1)) => Self::Nil,
+            (b'$' | b'=', Ok(length)) => {
+                let mut bytes = vec![0; length as usize + 2];
+                input.read_exact(&mut bytes)?;
+                bytes.truncate(length as usize);
+                Self::Bytes(if kind == b'=' { bytes.split_off("txt:".len()) } else { bytes })
+            }
+            (b'*' | b'~' | b'>', Ok(count)) => {
+                Self::Array((0..count).map(|_| Self::read_with(input, line)).collect::<io::Result<_>>()?)
+            }
+            (b'%', Ok(pairs)) => {
+                Self::Map((0..2 * pairs).map(|_| Self::read_with(input, line)).collect::<io::Result<_>>()?)
+            }
+            _ => panic!("unexpected reply {}{text}", kind as char),
+        })
+    }
+
     #[track_caller]
     pub fn int(&self) -> i64 {
         let Self::Int(number) = self else { panic!("expected an integer, got {self}") };

@@ -10,24 +10,7 @@ use std::{env, process, thread};
 
 use tempfile::TempDir;
 
-use crate::{Client, Words, poll, until};
-
-pub fn project_root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
-}
-
-/// Builds the module with these arguments to `cargo build`, and returns its path under `profile`.
-pub fn build_module(arguments: &[&str], profile: &str) -> PathBuf {
-    let mut cargo = Command::new(env!("CARGO"));
-    // The variables that cargo set for this program would make build scripts run again.
-    let inherited = env::vars()
-        .map(|(name, _)| name)
-        .filter(|name| name.starts_with("CARGO_PKG") || name.starts_with("CARGO_MANIFEST"));
-    inherited.for_each(|name| _ = cargo.env_remove(name));
-    assert!(cargo.args(["build", "--quiet"]).args(arguments).current_dir(project_root()).status().unwrap().success());
-    let target = env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
-    project_root().join(target).join(profile).join("libredis_patterns.so")
-}
+use crate::{Client, Words, build_module, poll, until};
 
 static MODULE: LazyLock<PathBuf> = LazyLock::new(|| {
     env::var_os("PATTERN_MODULE").map_or_else(|| build_module(&["--release"], "release"), PathBuf::from)
@@ -107,6 +90,7 @@ impl Server {
         let log = File::options().create(true).append(true).open(self.dir().join("log")).unwrap();
         let mut command = Command::new(&self.config.command[0]);
         command.args(&self.config.command[1..]).arg("server.conf").current_dir(self.dir());
+        self.preload_clock(&mut command);
         let spawned = command.stdout(log.try_clone().unwrap()).stderr(log).spawn();
         let process = self.process.insert(spawned.map_err(|error| format!("{:?}: {error}", self.config.command))?);
         // Only the log can tell that the port is this server's, before anything is sent to it.

@@ -1,6 +1,6 @@
 //! The README's chart.
 
-use crate::cpu::Cost;
+use super::measure::Costs;
 use crate::jobs::Role;
 
 const JOBS: [&str; 7] = [
@@ -15,14 +15,8 @@ const JOBS: [&str; 7] = [
 const BARS: [(Role, &str); 3] = [(Role::Module, "#d1392b"), (Role::Floor, "#9aa3ad"), (Role::Rival, "#3d5a80")];
 
 /// For each headline job: the module, its cheapest floor and its cheapest rival.
-pub fn draw(results: &[(String, Vec<Cost>)]) -> String {
-    let cheapest = |costs: &'_ [Cost], role| {
-        costs
-            .iter()
-            .filter(|cost| cost.role == role)
-            .map(|cost| (cost.cpu, cost.name))
-            .min_by(|a, b| a.0.total_cmp(&b.0))
-    };
+pub fn draw(results: &[(String, Costs)]) -> String {
+    let cheapest = |costs: &Costs, role| costs.cheapest(role).map(|cost| (cost.micros(), cost.name));
     let shown: Vec<_> = results.iter().filter(|(name, _)| JOBS.contains(&&name[..])).collect();
     let longest =
         shown.iter().filter_map(|(_, costs)| cheapest(costs, Role::Rival)).map(|(cpu, _)| cpu).fold(0.0, f64::max);

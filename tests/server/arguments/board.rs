@@ -1,0 +1,14 @@
+//! Bad calls to boards.
+
+use super::BadCalls;
+
+pub const CALLS: BadCalls = BadCalls {
+    numbers: &["BOARDADD feed 1 m CAP # TTL #", "BOARDREAD feed # OFFSET ~"],
+    errors: &[
+        ("BOARDADD k nan m", "invalid score 'nan'"),
+        ("BOARDADD k 1 m INCR CAP 5", "lose its total"),
+        ("BOARDADD k 1 m INCR SET", "only one"),
+        ("BOARDREAD k 5 OFFSET 1 AROUND m", "together"),
+    ],
+    wrong_type: &["BOARDADD @ 1 m", "BOARDREAD @ 5"],
+};

@@ -1,0 +1,18 @@
+//! Bad calls to locks and leases.
+
+use super::BadCalls;
+
+pub const CALLS: BadCalls = BadCalls {
+    numbers: &["LOCK lock # WAIT ~ PERMITS #", "EXTEND lock a #"],
+    errors: &[
+        ("LOCK k 30000", "ambiguous"),
+        ("LOCK k 30 WAIT 5000", "ambiguous"),
+        ("LOCK k 30 TOKEN \"\"", "ERR invalid TOKEN '': expected 1 to 1024 bytes"),
+        ("LOCK k 30 PERMITS 2 SHARED", "together"),
+        ("LOCK k 30 NX", "ERR invalid option 'NX': expected WAIT, TOKEN, OWNER, SHARED or PERMITS"),
+        ("RELEASE k \"\"", "invalid token"),
+        ("RELEASE k a b", "wrong number of arguments"),
+        ("LOCK k 30 OWNER $long", "xxx...': expected at most 1024 bytes"),
+    ],
+    wrong_type: &["LOCK @ 30", "EXTEND @ t 30", "RELEASE @ t"],
+};
