@@ -2,24 +2,24 @@
 //! Redis commands. `docs/architecture.md` is the map.
 
 mod commands;
+mod counter;
 mod error;
+mod executor;
+mod grammar;
 mod host;
 mod operations;
 mod patterns;
+mod upkeep;
 
 use redis_module::configuration::ConfigurationFlags;
 use redis_module::{Context, RedisString, Status, redis_module};
 
 use crate::error::Result;
-use crate::patterns::state::Kind;
-use crate::patterns::with_state;
 
 fn register(ctx: &Context) -> Result {
-    host::start(ctx)?;
-    for kind in Kind::ALL {
-        with_state!(kind, T => host::register_type::<T>(ctx))?;
-    }
-    host::register_commands(ctx, commands::ALL)
+    operations::events::start();
+    let commands: Vec<_> = executor::COMMANDS.iter().map(|declare| declare()).collect();
+    host::load(ctx, &commands, operations::events::handle)
 }
 
 fn init(ctx: &Context, _: &[RedisString]) -> Status {
@@ -45,7 +45,7 @@ redis_module! {
     configurations: [
         i64: [],
         string: [],
-        bool: [["allow-eviction", &host::ALLOW_EVICTION, false, ConfigurationFlags::DEFAULT, None]],
+        bool: [["allow-eviction", &upkeep::policy::ALLOW_EVICTION, false, ConfigurationFlags::DEFAULT, None]],
         enum: [],
         module_args_as_configuration: true,
     ]

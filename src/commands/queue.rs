@@ -1,140 +1,216 @@
 //! `QUEUEPUSH`, `QUEUEPOP`, `QUEUEACK` and `QUEUEDEAD`.
 
+use std::ffi::CStr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use smallvec::SmallVec;
 
-use super::args::{Args, Span};
+use crate::counter::{Counter, counters};
 use crate::error::{Error, Result};
-use crate::host::{self, Ctx, Lane, Reply, Slot, Str, Wait};
-use crate::operations::Counter;
+use crate::executor::{Blocked, Call, Decision, Names, One, Rule, command};
+use crate::grammar::{
+    Bytes, Count, DELETES, INSERTS, KeyName, Label, LeaseTime, Pause, Positive, READS_AND_UPDATES, Rest, Signed, choice,
+};
+use crate::host::{Reply, Str};
+use crate::patterns::lease::Token;
 use crate::patterns::queue::{Effect, Job, Push, Queue, Refusal, Seqs, token_for};
-use crate::patterns::time::{MINUTE, SECOND};
+use crate::patterns::time::{MINUTE, SECOND, Time};
+
+counters! {
+    PUSHED "jobs_pushed"
+    DELIVERED "jobs_delivered"
+    ACKNOWLEDGED "jobs_acknowledged"
+    RETRIED "dead_letters_retried"
+    PURGED "dead_letters_purged"
+}
 
 static LAST_JOB_NUMBER: AtomicU64 = AtomicU64::new(0);
 
-pub fn push(ctx: &Ctx, args: &[Str]) -> Result {
-    let mut args = Args::new(args);
-    let (key, payload) = (args.string("key")?, args.bytes("payload")?);
-    let mut push = Push { payload, id: &[], priority: 0, delay: 0, tries: 20, backoff: SECOND, max_len: 1_000_000 };
-    while let Some(option) = args.option(&["PRIORITY", "DELAY", "ID", "TRIES", "BACKOFF", "MAXLEN"])? {
-        match option {
-            "PRIORITY" => push.priority = args.signed(option)?,
-            "DELAY" => push.delay = args.duration(option, Span::PAUSE)?,
-            "ID" => push.id = args.label(option)?,
-            "TRIES" => push.tries = args.positive(option)?.try_into().unwrap_or(u32::MAX),
-            "BACKOFF" => push.backoff = args.duration(option, Span::PAUSE)?,
-            _ => push.max_len = args.positive(option)?,
-        }
+command! {
+    /// Adds a job to a priority queue.
+    QUEUEPUSH since "0.1.0", "write fast", "O(log N) for N jobs";
+    struct QueuePush {
+        key: KeyName<INSERTS>,
+        payload: Bytes,
+        [PRIORITY priority: Signed]
+        [DELAY delay as duration: Pause]
+        [ID id: Label]
+        [TRIES tries: Positive]
+        [BACKOFF backoff as duration: Pause]
+        [MAXLEN max_len as length: Positive]
+    }
+}
+
+impl<'c> Rule<'c> for QueuePush<'_> {
+    type Keys = One<'c, Queue>;
+    type Answer = Option<u64>;
+    const EVENT: &'static CStr = c"pattern.queuepush";
+
+    fn names(&'c self) -> Names<'c> {
+        self.key.into()
     }
 
-    let mut slot = Slot::<Queue>::open(ctx, key)?;
-    let (number, effect) = match slot.state().push(&push, LAST_JOB_NUMBER.load(Relaxed), host::now()) {
-        Ok(accepted) => accepted,
-        Err(Refusal::Duplicate) => {
-            ctx.reply().nil();
-            return Ok(());
-        }
-        Err(Refusal::Full) => {
-            return Err(Error::new(format_args!(
+    fn decide(&'c self, queue: &mut Self::Keys, call: &'c Call<'c>) -> Result<Decision<'c, Self::Answer>> {
+        let push = Push {
+            payload: self.payload,
+            id: self.id.unwrap_or_default(),
+            priority: self.priority.unwrap_or(0),
+            delay: self.delay.unwrap_or_default().0,
+            tries: self.tries.unwrap_or(20).try_into().unwrap_or(u32::MAX),
+            backoff: self.backoff.unwrap_or(SECOND).0,
+            max_len: self.max_len.unwrap_or(1_000_000),
+        };
+        match queue.push(&push, LAST_JOB_NUMBER.load(Relaxed), call.stamp.0) {
+            Ok((number, effect)) => {
+                queue.stage_growth(effect);
+                Ok(Decision::Answer(Some(number)))
+            }
+            Err(Refusal::Duplicate) => Ok(Decision::Answer(None)),
+            Err(Refusal::Full) => Err(Error::new(format_args!(
                 "FULL the queue has reached its MAXLEN of {} jobs, dead letters included",
                 push.max_len
-            )));
-        }
-        Err(Refusal::NoNumbersLeft) => return Err(Error::new("ERR no job number is left below 2^53")),
-    };
-    ctx.check_room(key, || true)?;
-    slot.commit(&effect, c"pattern.queuepush")?;
-    LAST_JOB_NUMBER.store(number, Relaxed);
-    Counter::JobsPushed.add(1);
-    let mut digits = itoa::Buffer::new();
-    ctx.reply().bytes(if push.id.is_empty() { digits.format(number).as_bytes() } else { push.id });
-    Ok(())
-}
-
-pub fn pop(ctx: &Ctx, args: &[Str]) -> Result {
-    let mut args = Args::new(args);
-    let key = args.string("key")?;
-    let (mut lease, mut count, mut at_most) = (MINUTE, 1, 0);
-    while let Some(option) = args.option(&["LEASE", "COUNT", "WAIT"])? {
-        match option {
-            "LEASE" => lease = args.duration(option, Span::LEASE)?,
-            "COUNT" => count = args.count(option)?,
-            _ => at_most = args.duration(option, Span::PAUSE)?,
+            ))),
+            Err(Refusal::NoNumbersLeft) => Err(Error::new("ERR no job number is left below 2^53")),
         }
     }
 
-    let mut slot = Slot::<Queue>::open(ctx, key)?;
-    let (lane, now) = (Lane::of::<Queue>(), host::now_ms());
-    let Some(mut pop) =
-        ctx.has_turn(key, lane).then(|| slot.state().pop(count, now)).filter(|pop| !pop.taken.is_empty())
-    else {
-        let retry_at = slot.state().next_due();
-        drop(slot);
-        return ctx.wait(key, &Wait { lane, at_most, retry_at, token: None, give_up: |reply| reply.array(0) });
-    };
-    let tokens: SmallVec<[_; 1]> = pop.taken.iter().map(|&seq| token_for(seq, rand::random())).collect();
-    slot.commit(&pop.effect(&tokens, now + lease), c"pattern.queuepop")?;
-    Counter::JobsDelivered.add(tokens.len() as u64);
-
-    let reply = ctx.reply();
-    reply.array(tokens.len());
-    for (job, token) in jobs(slot.state(), &pop.taken).zip(&tokens) {
-        reply.array(4);
-        id_and_payload(reply, job);
-        reply.bytes(token.text());
-        reply.number(job.progress().attempts.into());
+    fn reply(&'c self, number: Self::Answer, _: &Self::Keys, call: &Call) {
+        let Some(number) = number else { return call.reply().nil() };
+        LAST_JOB_NUMBER.store(number, Relaxed);
+        PUSHED.add(1);
+        call.reply().bytes(self.id.unwrap_or(itoa::Buffer::new().format(number).as_bytes()));
     }
-    Ok(())
 }
 
-pub fn ack(ctx: &Ctx, args: &[Str]) -> Result {
-    let mut args = Args::new(args);
-    let key = args.string("key")?;
-    let tokens = args.rest();
-    while !args.rest().is_empty() {
-        args.label("token")?;
+command! {
+    /// Leases the most urgent jobs that are ready.
+    QUEUEPOP since "0.1.0", "write fast blocking", "O(M log N) for N jobs, of which M are returned";
+    struct QueuePop {
+        key: KeyName<READS_AND_UPDATES>,
+        [LEASE lease as duration: LeaseTime]
+        [COUNT count: Count]
+        [WAIT wait as duration: Pause]
     }
-
-    let mut slot = Slot::<Queue>::open(ctx, key)?;
-    let finished = slot.state().acknowledged(tokens.iter().map(Str::bytes));
-    let count = finished.len() as u64;
-    if count > 0 {
-        slot.commit(&Effect::Remove(finished), c"pattern.queueack")?;
-        Counter::JobsAcknowledged.add(count);
-    }
-    ctx.reply().number(count);
-    Ok(())
 }
 
-pub fn dead(ctx: &Ctx, args: &[Str]) -> Result {
-    type Action = Option<(fn(Seqs) -> Effect<'static>, Counter)>;
-    const ACTIONS: [(&str, Action); 3] = [
-        ("LIST", None),
-        ("RETRY", Some((Effect::Retry, Counter::DeadLettersRetried))),
-        ("PURGE", Some((Effect::Remove, Counter::DeadLettersPurged))),
-    ];
-    let mut args = Args::new(args);
-    let (key, action, mut count) = (args.string("key")?, args.choice("action", &ACTIONS)?, 100);
-    while let Some(option) = args.option(&["COUNT"])? {
-        count = args.count(option)?;
+impl<'c> Rule<'c> for QueuePop<'_> {
+    type Keys = One<'c, Queue>;
+    type Answer = (Seqs, SmallVec<[Token; 1]>);
+    const EVENT: &'static CStr = c"pattern.queuepop";
+
+    fn names(&'c self) -> Names<'c> {
+        self.key.into()
     }
 
-    let mut slot = Slot::<Queue>::open(ctx, key)?;
-    let dead = slot.state().dead(count, host::now_ms());
-    // The reply comes first, while the jobs are there. Neither effect can fail on a key that exists.
-    let reply = ctx.reply();
-    reply.array(dead.len());
-    for job in jobs(slot.state(), &dead) {
-        reply.array(3);
-        id_and_payload(reply, job);
-        reply.number(job.progress().attempts.into());
+    fn decide(&'c self, queue: &mut Self::Keys, call: &'c Call<'c>) -> Result<Decision<'c, Self::Answer>> {
+        let has_turn = call.has_turn(queue.line());
+        let pop = has_turn.then(|| queue.pop(self.count.unwrap_or(1) as usize, call.now.0));
+        let Some(mut pop) = pop.filter(|pop| !pop.taken.is_empty()) else {
+            let retry_at = queue.next_due().filter(|_| has_turn).map(Time);
+            return Ok(Decision::Blocked(Blocked::on([queue.line()], self.wait, retry_at)));
+        };
+        let tokens: SmallVec<_> = pop.taken.iter().map(|&seq| token_for(seq, rand::random())).collect();
+        queue.stage(pop.effect(&tokens, (call.now + self.lease.unwrap_or(MINUTE)).0));
+        Ok(Decision::Answer((pop.taken, tokens)))
     }
-    if let Some((effect, counter)) = action.filter(|_| !dead.is_empty()) {
-        counter.add(dead.len() as u64);
-        slot.commit(&effect(dead), c"pattern.queuedead")?;
+
+    fn reply(&'c self, (taken, tokens): Self::Answer, queue: &Self::Keys, call: &Call) {
+        DELIVERED.add(tokens.len() as u64);
+        let reply = call.reply();
+        reply.array(tokens.len());
+        for (job, token) in jobs(queue, &taken).zip(&tokens) {
+            reply.array(4);
+            id_and_payload(reply, job);
+            reply.bytes(token.text());
+            reply.number(job.progress().attempts.into());
+        }
     }
-    Ok(())
+
+    fn give_up(&'c self, call: &Call) -> Result {
+        call.reply().array(0);
+        Ok(())
+    }
+}
+
+command! {
+    /// Finishes jobs.
+    QUEUEACK since "0.1.0", "write fast", "O(M log N) for N jobs and M tokens";
+    struct QueueAck {
+        key: KeyName<DELETES>,
+        tokens as token: Rest<Label>,
+    }
+}
+
+impl<'c> Rule<'c> for QueueAck<'_> {
+    type Keys = One<'c, Queue>;
+    type Answer = u64;
+    const EVENT: &'static CStr = c"pattern.queueack";
+
+    fn names(&'c self) -> Names<'c> {
+        self.key.into()
+    }
+
+    fn decide(&'c self, queue: &mut Self::Keys, _: &'c Call<'c>) -> Result<Decision<'c, u64>> {
+        let finished = queue.acknowledged(self.tokens.iter().map(Str::bytes));
+        let count = finished.len() as u64;
+        if count > 0 {
+            queue.stage(Effect::Remove(finished));
+        }
+        Ok(Decision::Answer(count))
+    }
+
+    fn reply(&'c self, count: u64, _: &Self::Keys, call: &Call) {
+        ACKNOWLEDGED.add(count);
+        call.reply().number(count);
+    }
+}
+
+choice! {
+    DeadAction: Option<(bool, &'static Counter)> {
+        LIST => None,
+        RETRY => Some((true, &RETRIED)),
+        PURGE => Some((false, &PURGED)),
+    }
+}
+
+command! {
+    /// Lists, retries or purges the jobs that ran out of tries.
+    QUEUEDEAD since "0.1.0", "write", "O(M log N) for N jobs, of which M are returned";
+    struct QueueDead {
+        key: KeyName<READS_AND_UPDATES>,
+        action: DeadAction,
+        [COUNT count: Count]
+    }
+}
+
+impl<'c> Rule<'c> for QueueDead<'_> {
+    type Keys = One<'c, Queue>;
+    type Answer = Vec<Job>;
+    const EVENT: &'static CStr = c"pattern.queuedead";
+
+    fn names(&'c self) -> Names<'c> {
+        self.key.into()
+    }
+
+    fn decide(&'c self, queue: &mut Self::Keys, call: &'c Call<'c>) -> Result<Decision<'c, Vec<Job>>> {
+        let dead = queue.dead(self.count.unwrap_or(100) as usize, call.now.0);
+        let letters = jobs(queue, &dead).cloned().collect();
+        if let Some((retries, _)) = self.action.filter(|_| !dead.is_empty()) {
+            queue.stage(if retries { Effect::Retry(dead) } else { Effect::Remove(dead) });
+        }
+        Ok(Decision::Answer(letters))
+    }
+
+    fn reply(&'c self, letters: Vec<Job>, _: &Self::Keys, call: &Call) {
+        self.action.inspect(|(_, counter)| counter.add(letters.len() as u64));
+        let reply = call.reply();
+        reply.array(letters.len());
+        for job in &letters {
+            reply.array(3);
+            id_and_payload(reply, job);
+            reply.number(job.progress().attempts.into());
+        }
+    }
 }
 
 fn jobs<'a>(queue: &'a Queue, seqs: &'a Seqs) -> impl Iterator<Item = &'a Job> {

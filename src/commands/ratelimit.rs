@@ -4,130 +4,209 @@ use std::ffi::CStr;
 
 use smallvec::SmallVec;
 
-use super::args::{Args, Span};
+use crate::counter::counters;
 use crate::error::{Error, Quoted, Result};
-use crate::host::{self, Ctx, Slot, Str};
-use crate::operations::Counter;
+use crate::executor::{Call, Decision, Many, Names, One, Rule, command};
+use crate::grammar::{Args, Flag, KeyName, KeyNames, Period, Positive, READS_AND_UPDATES, Syntax, choice, grammar};
+use crate::host::{Argument, ArgumentKind, Str};
 use crate::patterns::ratelimit::{
     Algo, Judgement, Limit, Limits, MAX_COUNTS, MAX_LOG_ENTRIES, RateLimit, Request, TooManyCounts,
 };
 use crate::patterns::time::MAX_INTEGER;
 
 const MAX_KEYS: u64 = 64;
-const EVENT: &CStr = c"pattern.ratelimit";
-const ALGOS: [(&str, Algo); 4] =
-    [("SLIDING", Algo::Sliding), ("FIXED", Algo::Fixed), ("APPROX", Algo::Approx), ("GCRA", Algo::Gcra)];
 
-pub fn one(ctx: &Ctx, args: &[Str]) -> Result {
-    let mut args = Args::new(args);
-    let key = args.string("key")?;
-    let mut limits = Limits::new();
-    // An option starts with a letter, and a limit doesn't.
-    while limits.is_empty()
-        || args.rest().first().is_some_and(|next| !next.bytes().first().is_some_and(u8::is_ascii_alphabetic))
-    {
-        let limit = limit(&mut args)?;
-        if limits.iter().any(|other| other.window == limit.window) {
-            return Err(repeated_window(key, limit));
-        }
-        if limits.len() == MAX_COUNTS {
-            return Err(too_many_counts(TooManyCounts));
-        }
-        limits.push(limit);
-    }
-    let request = request(&mut args, &limits)?;
-
-    let mut slot = Slot::<RateLimit>::open(ctx, key)?;
-    let state = slot.state();
-    let judgement = request.judge(limits.iter().map(|&limit| (state, limit)), host::now());
-    if let Some(effect) = judgement.effect(state, limits.iter().copied().enumerate()).map_err(too_many_counts)? {
-        slot.commit(&effect, EVENT)?;
-    }
-    reply(ctx, &judgement, request);
-    Ok(())
+counters! {
+    ALLOWED "ratelimit_allowed"
+    REFUSED "ratelimit_refused"
 }
 
-pub fn all(ctx: &Ctx, args: &[Str]) -> Result {
-    let mut args = Args::new(args);
-    let keys = args.keys(MAX_KEYS)?;
-    let limits = keys.iter().map(|_| limit(&mut args)).collect::<Result<Limits>>()?;
-    let request = request(&mut args, &limits)?;
+choice! {
+    AlgoName: Algo { SLIDING => Algo::Sliding, FIXED => Algo::Fixed, APPROX => Algo::Approx, GCRA => Algo::Gcra }
+}
 
-    ctx.require_one_slot(&keys[0], &keys[1..])?;
+/// `limit window [limit window ...]`.
+struct LimitList;
 
-    // A key that repeats is opened once. `slot_of` has the slot for each limit.
-    let mut slots: SmallVec<[Slot<RateLimit>; 3]> = SmallVec::new();
-    let mut slot_of: SmallVec<[usize; 3]> = SmallVec::new();
-    for (key, &limit) in keys.iter().zip(&limits) {
-        let mut slot = slots.len();
-        for ((other, other_limit), &other_slot) in keys.iter().zip(&limits).zip(&slot_of) {
-            if other.bytes() == key.bytes() {
-                if other_limit.window == limit.window {
-                    return Err(repeated_window(key, limit));
-                }
-                slot = other_slot;
+impl Syntax for LimitList {
+    type Value<'a> = Limits;
+
+    fn parse(args: &mut Args, _: &'static str) -> Result<Limits> {
+        let mut limits = Limits::new();
+        // An option starts with a letter, and a limit doesn't.
+        while limits.is_empty()
+            || args.0.first().is_some_and(|next| !next.bytes().first().is_some_and(u8::is_ascii_alphabetic))
+        {
+            if limits.len() as u64 == MAX_KEYS {
+                return Err(too_many_counts(TooManyCounts));
+            }
+            limits.push(Limit {
+                limit: args.within("limit", 0..=MAX_INTEGER)?,
+                window: Period::parse(args, "window")?.0,
+            });
+        }
+        Ok(limits)
+    }
+
+    fn describe(name: &'static str) -> Vec<Argument> {
+        let parts = vec![Argument::new("limit", ArgumentKind::Integer), Argument::new("window", ArgumentKind::String)];
+        vec![Argument { is_multiple: true, ..Argument::group(name, ArgumentKind::Block, parts) }]
+    }
+}
+
+grammar! {
+    struct Spending {
+        limits: LimitList,
+        [ALGO algo: AlgoName]
+        [BURST burst: Positive]
+        [COST cost: Positive]
+        [PENALTY penalty as duration: Period]
+        [PEEK peek: Flag]
+    }
+}
+
+impl Spending<'_> {
+    fn request(&self) -> Request {
+        let (algo, penalty) = (self.algo.unwrap_or(Algo::Sliding), self.penalty.map(|penalty| penalty.0));
+        Request { algo, burst: self.burst, cost: self.cost.unwrap_or(1), penalty, peek: self.peek }
+    }
+
+    fn check<'k>(&self, key_at: impl Fn(usize) -> &'k Str) -> Result {
+        let (request, limits) = (self.request(), &self.limits);
+        for (index, &limit) in limits.iter().enumerate() {
+            let repeats =
+                |other: usize| limits[other].window == limit.window && key_at(other).bytes() == key_at(index).bytes();
+            if (0..index).any(repeats) {
+                return Err(repeated_window(key_at(index), limit));
             }
         }
-        if slot == slots.len() {
-            slots.push(Slot::open(ctx, key)?);
+        if request.burst.is_some() && (request.algo != Algo::Gcra || limits.len() > 1) {
+            return Err(Error::new("ERR BURST needs ALGO GCRA and exactly one limit and window"));
         }
-        slot_of.push(slot);
+        if request.algo == Algo::Sliding && limits.iter().any(|limit| limit.limit.min(limit.window) > MAX_LOG_ENTRIES) {
+            return Err(Error::new(format_args!(
+                "ERR SLIDING can't log a limit above {MAX_LOG_ENTRIES} over a window above {MAX_LOG_ENTRIES} ms: use ALGO APPROX or ALGO GCRA"
+            )));
+        }
+        Ok(())
     }
-    let checks = slot_of.iter().zip(&limits).map(|(&slot, &limit)| (slots[slot].state(), limit));
-    let judgement = request.judge(checks, host::now());
 
-    // Everything that can fail comes before the first commit.
-    let mut effects: SmallVec<[_; 3]> = SmallVec::new();
-    for (index, slot) in slots.iter().enumerate() {
-        let own = limits.iter().copied().enumerate().filter(|&(position, _)| slot_of[position] == index);
-        if let Some(effect) = judgement.effect(slot.state(), own).map_err(too_many_counts)? {
-            slot.admit()?;
-            effects.push((index, effect));
+    /// `key_of` gives the index in `keys` for each limit.
+    fn decide<'c>(
+        &self,
+        keys: &mut [One<'c, RateLimit>],
+        key_of: impl Fn(usize) -> usize,
+        call: &Call,
+    ) -> Result<Decision<'c, Judgement>> {
+        let limits = self.limits.iter().copied().enumerate();
+        let checks = limits.clone().map(|(index, limit)| (&*keys[key_of(index)], limit));
+        let judgement = self.request().judge(checks, call.stamp.0);
+        for (index, key) in keys.iter_mut().enumerate() {
+            let own = limits.clone().filter(|&(position, _)| key_of(position) == index);
+            if let Some(effect) = judgement.effect(key, own).map_err(too_many_counts)? {
+                key.stage(effect);
+            }
         }
+        Ok(Decision::Answer(judgement))
     }
-    for (index, effect) in &effects {
-        slots[*index].commit_admitted(effect, EVENT)?;
-    }
-    reply(ctx, &judgement, request);
-    Ok(())
 }
 
-pub fn refund(ctx: &Ctx, args: &[Str]) -> Result {
-    let mut args = Args::new(args);
-    let (key, units) = (args.string("key")?, args.positive("n")?);
-    let mut slot = Slot::<RateLimit>::open(ctx, key)?;
-    let refund = slot.state().refund(units, host::now());
-    if let Some((_, effect)) = &refund {
-        slot.commit(effect, c"pattern.refund")?;
+command! {
+    /// Spends from one or more rate limits on a key, all or nothing.
+    RATELIMIT since "0.1.0", "write fast", "O(L) for L limits";
+    struct SpendOne {
+        key: KeyName<READS_AND_UPDATES>,
+        spending: Spending<'static>,
     }
-    ctx.reply().number(refund.map_or(0, |(given, _)| given));
-    Ok(())
 }
 
-fn limit(args: &mut Args) -> Result<Limit> {
-    Ok(Limit { limit: args.within("limit", 0..=MAX_INTEGER)?, window: args.duration("window", Span::PERIOD)? })
-}
+impl<'c> Rule<'c> for SpendOne<'_> {
+    type Keys = One<'c, RateLimit>;
+    type Answer = Judgement;
+    const EVENT: &'static CStr = c"pattern.ratelimit";
 
-fn request(args: &mut Args, limits: &[Limit]) -> Result<Request> {
-    let mut request = Request { algo: Algo::Sliding, burst: None, cost: 1, penalty: None, peek: false };
-    while let Some(option) = args.option(&["ALGO", "BURST", "COST", "PENALTY", "PEEK"])? {
-        match option {
-            "ALGO" => request.algo = args.choice(option, &ALGOS)?,
-            "BURST" => request.burst = Some(args.positive(option)?),
-            "COST" => request.cost = args.positive(option)?,
-            "PENALTY" => request.penalty = Some(args.duration(option, Span::PERIOD)?),
-            _ => request.peek = true,
+    fn check(&self) -> Result {
+        if self.spending.limits.len() > MAX_COUNTS {
+            return Err(too_many_counts(TooManyCounts));
         }
+        self.spending.check(|_| self.key)
     }
-    if request.burst.is_some() && (request.algo != Algo::Gcra || limits.len() > 1) {
-        return Err(Error::new("ERR BURST needs ALGO GCRA and exactly one limit and window"));
+
+    fn names(&'c self) -> Names<'c> {
+        self.key.into()
     }
-    if request.algo == Algo::Sliding && limits.iter().any(|limit| limit.limit.min(limit.window) > MAX_LOG_ENTRIES) {
-        return Err(Error::new(format_args!(
-            "ERR SLIDING can't log a limit above {MAX_LOG_ENTRIES} over a window above {MAX_LOG_ENTRIES} ms: use ALGO APPROX or ALGO GCRA"
-        )));
+
+    fn decide(&'c self, key: &mut Self::Keys, call: &'c Call<'c>) -> Result<Decision<'c, Judgement>> {
+        self.spending.decide(std::slice::from_mut(key), |_| 0, call)
     }
-    Ok(request)
+
+    fn reply(&'c self, judgement: Judgement, _: &Self::Keys, call: &Call) {
+        reply(call, &judgement, self.spending.request());
+    }
+}
+
+command! {
+    /// Spends from one rate limit on each of several keys, all or nothing.
+    RATELIMITALL since "0.1.0", "write fast", "O(N) for N keys";
+    struct SpendAll {
+        keys as key: KeyNames<READS_AND_UPDATES, MAX_KEYS>,
+        spending: Spending<'static>,
+    }
+}
+
+impl<'c> Rule<'c> for SpendAll<'_> {
+    type Keys = Many<'c, RateLimit>;
+    type Answer = Judgement;
+    const EVENT: &'static CStr = c"pattern.ratelimit";
+
+    fn check(&self) -> Result {
+        if self.spending.limits.len() != self.keys.len() {
+            return Err(Error::new("ERR expected one limit and window for each key"));
+        }
+        self.spending.check(|index| &self.keys[index])
+    }
+
+    fn names(&'c self) -> Names<'c> {
+        self.keys.into()
+    }
+
+    fn decide(&'c self, keys: &mut Self::Keys, call: &'c Call<'c>) -> Result<Decision<'c, Judgement>> {
+        let indexes = SmallVec::<[usize; 8]>::from_slice(keys.indexes());
+        self.spending.decide(keys, |limit| indexes[limit], call)
+    }
+
+    fn reply(&'c self, judgement: Judgement, _: &Self::Keys, call: &Call) {
+        reply(call, &judgement, self.spending.request());
+    }
+}
+
+command! {
+    /// Gives back spending that a rate-limit key still counts.
+    REFUND since "0.1.0", "write fast", "O(log N) for N logged requests";
+    struct Refund {
+        key: KeyName<READS_AND_UPDATES>,
+        units: Positive,
+    }
+}
+
+impl<'c> Rule<'c> for Refund<'_> {
+    type Keys = One<'c, RateLimit>;
+    type Answer = u64;
+    const EVENT: &'static CStr = c"pattern.refund";
+
+    fn names(&'c self) -> Names<'c> {
+        self.key.into()
+    }
+
+    fn decide(&'c self, key: &mut Self::Keys, call: &'c Call<'c>) -> Result<Decision<'c, u64>> {
+        let Some((given, effect)) = key.refund(self.units, call.stamp.0) else { return Ok(Decision::Answer(0)) };
+        key.stage(effect);
+        Ok(Decision::Answer(given))
+    }
+
+    fn reply(&'c self, given: u64, _: &Self::Keys, call: &Call) {
+        call.reply().number(given);
+    }
 }
 
 fn repeated_window(key: &Str, limit: Limit) -> Error {
@@ -143,10 +222,10 @@ fn too_many_counts(_: TooManyCounts) -> Error {
     ))
 }
 
-fn reply(ctx: &Ctx, judgement: &Judgement, request: Request) {
+fn reply(ctx: &Call, judgement: &Judgement, request: Request) {
     let (reply, verdict) = (ctx.reply(), judgement.verdict);
     if !request.peek {
-        if verdict.allowed { Counter::RatelimitAllowed } else { Counter::RatelimitRefused }.add(1);
+        if verdict.allowed { &ALLOWED } else { &REFUSED }.add(1);
     }
     reply.array(5);
     reply.flag(verdict.allowed);

@@ -1,60 +1,98 @@
 //! `PUBLISH` and `REPLAY`.
 
-use super::args::Args;
+use crate::counter::counters;
 use crate::error::{Error, Quoted, Result};
+use crate::executor::{Call, Outcome, Request, command};
+use crate::grammar::{Count, KeyName, Member, Positive, READS, UPDATES, value};
 use crate::host::{Answer, Arg, Ctx, Entry, OwnedStr, Reply, Str, Stream, StreamId};
-use crate::operations::Counter;
+use crate::upkeep::room::Tab;
 
-pub fn publish(ctx: &Ctx, args: &[Str]) -> Result {
-    let mut args = Args::new(args);
-    let (key, cap, message) = (args.string("key")?, args.positive("cap")?, args.string("message")?);
-
-    let mut channel = None;
-    while let Some(option) = args.option(&["CHANNEL"])? {
-        channel = Some(args.string(option)?);
-    }
-
-    if let Some(channel) = channel.filter(|channel| !ctx.may_publish(channel)) {
-        return Err(Error::new(format_args!(
-            "NOPERM this user has no permission for the channel {}",
-            Quoted(channel.bytes())
-        )));
-    }
-
-    let id = Stream::write(ctx, key)?.append(cap, &OwnedStr::new(b"message"), message)?;
-    if let Some(channel) = channel {
-        ctx.write(c"PUBLISH", &[channel.into(), Arg::Bytes(&[&id[..], b" ", message.bytes()].concat())])?;
-    }
-    Counter::MessagesPublished.add(1);
-    ctx.reply().bytes(&id);
-    Ok(())
+counters! {
+    PUBLISHED "messages_published"
+    GAPS "topic_gaps"
 }
 
-pub fn replay(ctx: &Ctx, args: &[Str]) -> Result {
-    let mut args = Args::new(args);
-    let (key, last) = (args.string("key")?, args.parsed("lastid", "a stream id, or 0 for the start", StreamId::parse)?);
-    let mut count = 100;
-    while let Some(option) = args.option(&["COUNT"])? {
-        count = args.count(option)?;
-    }
+pub static TOPICS: Tab = Tab::new("topic");
 
-    let mut stream = Stream::read(ctx, key)?;
-    let entries = last.next().map(|from| stream.entries(from, count)).unwrap_or_default();
-    let (exists, first) = (stream.exists(), stream.first_id());
-    drop(stream);
-    // A reader got `last` from this stream, so if the stream no longer reaches back to it, more may be gone.
-    let gap = match first {
-        Some(first) if first <= last => false,
-        _ if last != StreamId::default() => true,
-        _ => exists && has_lost_entries(ctx, key)?,
-    };
-
-    begin_batch(ctx.reply(), gap, entries.len());
-    for entry in &entries {
-        ctx.reply().array(2);
-        write_entry(ctx.reply(), entry);
+command! {
+    /// Appends a message to a capped topic, and can send it to live subscribers.
+    PUBLISH since "0.1.0", "write fast @stream", "O(1), plus the entries dropped and the subscribers";
+    struct Publish {
+        key: KeyName<UPDATES>,
+        cap: Positive,
+        message: Member,
+        [CHANNEL channel: Member]
     }
-    Ok(())
+}
+
+impl Request for Publish<'_> {
+    fn attempt<'c>(&'c self, call: &'c Call<'c>) -> Result<Outcome<'c>> {
+        self.run(call).map(|()| Outcome::Answered)
+    }
+}
+
+impl Publish<'_> {
+    fn run(&self, call: &Call) -> Result {
+        let (&Self { key, cap, message, channel }, ctx) = (self, call.ctx);
+        TOPICS.admit(ctx, key, message.bytes().len() + 20)?;
+        if let Some(channel) = channel.filter(|channel| !ctx.may_publish(channel)) {
+            return Err(Error::new(format_args!(
+                "NOPERM this user has no permission for the channel {}",
+                Quoted(channel.bytes())
+            )));
+        }
+
+        let id = Stream::write(ctx, key)?.append(cap, &OwnedStr::new(b"message"), message)?;
+        if let Some(channel) = channel {
+            ctx.write(c"PUBLISH", &[channel.into(), Arg::Bytes(&[&id[..], b" ", message.bytes()].concat())])?;
+        }
+        PUBLISHED.add(1);
+        ctx.reply().bytes(&id);
+        Ok(())
+    }
+}
+
+value! {
+    LastId: StreamId, String, |args, name| args.parsed(name, "a stream id, or 0 for the start", StreamId::parse)
+}
+
+command! {
+    /// Returns the messages after an id, and whether any may have been lost.
+    REPLAY since "0.1.0", "readonly @stream", "O(log N + M) for N entries, of which M are returned";
+    struct Replay {
+        key: KeyName<READS>,
+        last as lastid: LastId,
+        [COUNT count: Count]
+    }
+}
+
+impl Request for Replay<'_> {
+    fn attempt<'c>(&'c self, call: &'c Call<'c>) -> Result<Outcome<'c>> {
+        self.run(call).map(|()| Outcome::Answered)
+    }
+}
+
+impl Replay<'_> {
+    fn run(&self, call: &Call) -> Result {
+        let (ctx, key, last, count) = (call.ctx, self.key, self.last, self.count.unwrap_or(100) as usize);
+        let mut stream = Stream::read(ctx, key)?;
+        let entries = last.next().map(|from| stream.entries(from, count)).unwrap_or_default();
+        let (exists, first) = (stream.exists(), stream.first_id());
+        drop(stream);
+        // A reader got `last` from this stream, so if the stream no longer reaches back to it, more may be gone.
+        let gap = match first {
+            Some(first) if first <= last => false,
+            _ if last != StreamId::default() => true,
+            _ => exists && has_lost_entries(ctx, key)?,
+        };
+
+        begin_batch(ctx.reply(), gap, entries.len());
+        for entry in &entries {
+            ctx.reply().array(2);
+            write_entry(ctx.reply(), entry);
+        }
+        Ok(())
+    }
 }
 
 /// Whether any entry was ever removed from the stream, which must exist.
@@ -66,7 +104,7 @@ pub fn has_lost_entries(ctx: &Ctx, key: &Str) -> Result<bool> {
 
 /// Starts the reply `[gap, [entry, ...]]`.
 pub fn begin_batch(reply: &Reply, gap: bool, entries: usize) {
-    Counter::TopicGaps.add(gap.into());
+    GAPS.add(gap.into());
     reply.array(2);
     reply.flag(gap);
     reply.array(entries);

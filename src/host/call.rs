@@ -6,10 +6,16 @@ use std::ptr::NonNull;
 use std::slice;
 
 use redis_module::raw::{self, RedisModuleCallReply, RedisModuleString};
+use redis_module::{CallOptionsBuilder, CallResult};
 use smallvec::SmallVec;
 
-use super::{Ctx, OwnedStr, Str};
+use super::context::Ctx;
+use super::key::require_none_open;
+use super::string::{OwnedStr, Str};
 use crate::error::{Error, Result};
+
+/// The name of a command of ours that the server checks as a write, and that does nothing.
+const PROBE: &str = "PATTERN.PROBE";
 
 #[derive(Clone, Copy)]
 pub enum Arg<'a> {
@@ -53,8 +59,33 @@ impl Ctx<'_> {
         self.call_with(command, c"!Ev", args)
     }
 
-    /// `format` is flags, `E` among them, and then `v`.
-    pub(super) fn call_with(&self, command: &CStr, format: &CStr, args: &[Arg<'_>]) -> Result<OwnedAnswer<'_>> {
+    /// Makes the server's checks for a write to `key`, which timers and read commands skip:
+    /// replicas, disk errors, role and slot. Keys may be open.
+    pub fn check_fit_to_write(&self, key: &Str) -> Result {
+        self.probe(CallOptionsBuilder::script_mode, key)
+    }
+
+    /// Gives the `OOM` error if the server would for a native write. Keys may be open.
+    pub fn check_not_out_of_memory(&self, key: &Str) -> Result {
+        self.probe(CallOptionsBuilder::verify_oom, key)
+    }
+
+    fn probe(&self, checks: fn(CallOptionsBuilder) -> CallOptionsBuilder, key: &Str) -> Result {
+        let options = checks(CallOptionsBuilder::new().errors_as_replies()).build();
+        let Err(refusal) = self.wrapped().call_ext::<_, CallResult>(PROBE, &options, &[key.bytes()]) else {
+            return Ok(());
+        };
+        let error = Error::new(String::from_utf8_lossy(refusal.as_bytes()));
+        if ["OOM", "NOREPLICAS", "MISCONF", "READONLY"].contains(&error.code()) {
+            return Err(error);
+        }
+        Err(Error::new("TRYAGAIN this node is not serving the key"))
+    }
+
+    /// Every key must be closed. `format` is the API's: `!` replicates, `E` asks for errors as
+    /// replies, and `v` passes the arguments. These calls are too frequent for the wrapper, which copies each.
+    fn call_with(&self, command: &CStr, format: &CStr, args: &[Arg<'_>]) -> Result<OwnedAnswer<'_>> {
+        require_none_open(self);
         let mut owned: SmallVec<[OwnedStr; 8]> = SmallVec::new();
         let mut own = |bytes: &[u8]| {
             owned.push(OwnedStr::new(bytes));

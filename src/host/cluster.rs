@@ -1,10 +1,17 @@
 //! The routing checks that the server can't make for us.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use crc16::XMODEM;
 use smallvec::SmallVec;
 
-use super::{Arg, Ctx, Str};
+use super::call::Arg;
+use super::context::Ctx;
+use super::string::Str;
 use crate::error::{Error, Result};
+
+/// Fixed when the server starts.
+pub(super) static IS_CLUSTER: AtomicBool = AtomicBool::new(false);
 
 /// Only the text in the first pair of braces counts, if there is any.
 fn slot_of(key: &[u8]) -> u16 {
@@ -14,14 +21,20 @@ fn slot_of(key: &[u8]) -> u16 {
 }
 
 impl Ctx<'_> {
+    pub fn is_cluster(&self) -> bool {
+        IS_CLUSTER.load(Relaxed)
+    }
+
     /// In a cluster, fails unless this node may use all of `keys` in one call. None may be open.
     ///
     /// Most servers route a module's command by its first key alone, unless it has a callback to
     /// list them. Valkey runs that callback on its I/O threads with no lock, and crashes.
+    #[inline(always)]
     pub fn require_one_slot(&self, first: &Str, others: &[Str]) -> Result {
-        if others.is_empty() || !self.is_cluster() {
-            return Ok(());
-        }
+        if others.is_empty() || !self.is_cluster() { Ok(()) } else { self.check_slots(first, others) }
+    }
+
+    fn check_slots(&self, first: &Str, others: &[Str]) -> Result {
         // Not left to the call below: after one call across slots, Valkey 9.1 refuses all later calls.
         let slot = slot_of(first.bytes());
         if others.iter().any(|key| slot_of(key.bytes()) != slot) {

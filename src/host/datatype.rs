@@ -4,79 +4,56 @@
 //! of those is a box made by [`adopt`].
 
 use std::ffi::{CStr, c_int, c_void};
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::{ptr, slice};
+use std::ptr::{self, NonNull};
+use std::slice;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-use redis_module::Context;
 use redis_module::raw::{
     self, RedisModuleDefragCtx, RedisModuleDigest, RedisModuleIO, RedisModuleKeyOptCtx, RedisModuleString,
     RedisModuleType, RedisModuleTypeMethods,
 };
 
-use super::{Str, defrag, guarded, log_warning, waiting};
+use super::context::Ctx;
+use super::defrag;
+use super::events::{Event, IS_LOADING, tell};
+use super::footprint::{adopt, charged, dispose, note_leaving};
+use super::guard::guarded;
+use super::log::log_warning;
+use super::string::Str;
 use crate::error::{Error, Result};
-use crate::patterns::codec::{self, VERSION};
-use crate::patterns::state::{Invalid, Kind, State, require};
+use crate::patterns::codec;
+use crate::patterns::state::{Invalid, State, require};
+use crate::patterns::stored::{Kind, Stored, Visitor};
 
 pub(super) const APPLY: &CStr = c"PATTERN.APPLY";
 
-struct Registered {
-    handle: AtomicPtr<RedisModuleType>,
-    /// Falls on whichever thread frees a value.
-    values: AtomicUsize,
-}
+/// The version of the framing around the payloads in an RDB. Each payload has a version of its own.
+const FRAMING: c_int = 1;
 
-static TYPES: [Registered; Kind::ALL.len()] =
-    [const { Registered { handle: AtomicPtr::new(ptr::null_mut()), values: AtomicUsize::new(0) } }; Kind::ALL.len()];
+static TYPES: [AtomicPtr<RedisModuleType>; Kind::ALL.len()] =
+    [const { AtomicPtr::new(ptr::null_mut()) }; Kind::ALL.len()];
 
-static HIGHEST_FENCE: AtomicU64 = AtomicU64::new(0);
-
-fn registered(kind: Kind) -> &'static Registered {
-    &TYPES[kind as usize - 1]
-}
-
+#[inline(always)]
 pub(super) fn type_of(kind: Kind) -> *mut RedisModuleType {
-    registered(kind).handle.load(Relaxed)
+    TYPES[kind as usize].load(Relaxed)
 }
 
 pub(super) fn kind_of(handle: *mut RedisModuleType) -> Option<Kind> {
     Kind::ALL.into_iter().find(|&kind| type_of(kind) == handle)
 }
 
-/// How many values of a type are in memory.
-pub fn values_of(kind: Kind) -> usize {
-    registered(kind).values.load(Relaxed)
-}
-
-/// The highest fence that this server has granted, replicated or loaded.
-pub fn highest_fence() -> u64 {
-    HIGHEST_FENCE.load(Relaxed)
-}
-
-pub(super) fn saw_fence(fence: Option<u64>) {
-    if let Some(fence) = fence {
-        HIGHEST_FENCE.fetch_max(fence, Relaxed);
+pub(super) fn register_types(ctx: &Ctx) -> Result {
+    struct Register<'a>(&'a Ctx<'a>);
+    impl Visitor for Register<'_> {
+        type Output = Result;
+        fn visit<T: Stored>(self) -> Result {
+            register_type::<T>(self.0)
+        }
     }
+    Kind::ALL.into_iter().try_for_each(|kind| kind.visit(Register(ctx)))
 }
 
-/// Boxes a value for the server, which ends it with [`free`].
-pub(super) fn adopt<T: State>(value: T) -> *mut T {
-    registered(T::KIND).values.fetch_add(1, Relaxed);
-    Box::into_raw(Box::new(value))
-}
-
-/// The names are part of the stored format, and have the nine characters that the server requires.
-fn type_name(kind: Kind) -> &'static CStr {
-    match kind {
-        Kind::RateLimit => c"pat-limit",
-        Kind::Lock => c"pat-locks",
-        Kind::Cache => c"pat-cache",
-        Kind::Idempotency => c"pat-idemp",
-        Kind::Queue => c"pat-queue",
-    }
-}
-
-pub fn register_type<T: State>(ctx: &Context) -> Result {
+fn register_type<T: Stored>(ctx: &Ctx) -> Result {
     let mut methods = RedisModuleTypeMethods {
         version: raw::REDISMODULE_TYPE_METHOD_VERSION.into(),
         rdb_load: Some(rdb_load::<T>),
@@ -86,16 +63,16 @@ pub fn register_type<T: State>(ctx: &Context) -> Result {
         digest: Some(digest::<T>),
         free: Some(free::<T>),
         free_effort: Some(free_effort::<T>),
-        unlink2: Some(unlink),
-        copy: Some(copy::<T>),
+        unlink2: Some(unlink::<T>),
+        copy2: Some(copy::<T>),
         defrag: Some(relocate::<T>),
         // SAFETY: the other fields are numbers and optional functions.
         ..unsafe { std::mem::zeroed() }
     };
-    let name = type_name(T::KIND);
+    let name = T::PROFILE.type_name;
     // SAFETY: the module is loading, and the server copies the name and the methods.
-    let handle = unsafe { api!(RedisModule_CreateDataType(ctx.ctx, name.as_ptr(), VERSION.into(), &mut methods)) };
-    registered(T::KIND).handle.store(handle, Relaxed);
+    let handle = unsafe { api!(RedisModule_CreateDataType(ctx.raw, name.as_ptr(), FRAMING, &mut methods)) };
+    TYPES[T::KIND as usize].store(handle, Relaxed);
     if handle.is_null() { Err(Error::new(format_args!("the server refused the type {name:?}"))) } else { Ok(()) }
 }
 
@@ -123,20 +100,31 @@ unsafe extern "C" fn rdb_save<T: State>(io: *mut RedisModuleIO, value: *mut c_vo
     }
 }
 
-unsafe extern "C" fn rdb_load<T: State>(io: *mut RedisModuleIO, version: c_int) -> *mut c_void {
-    // SAFETY: the server passes an open stream.
-    match guarded(|| unsafe { read_value::<T>(io, version) }) {
-        Some(Ok(value)) => return adopt(value).cast(),
-        Some(Err(invalid)) => log_warning(format_args!("refused a stored {} value: {invalid}", T::KIND.name())),
-        None => {}
-    }
-    ptr::null_mut()
+unsafe extern "C" fn rdb_load<T: Stored>(io: *mut RedisModuleIO, version: c_int) -> *mut c_void {
+    // SAFETY: the server passes an open stream, and holds its lock. The stream has a key's name
+    // unless another module is reading the value.
+    let load = || unsafe {
+        let read = charged::<T, _>(|| read_value::<T>(io, version));
+        let (value, fence) =
+            read.map_err(|why| log_warning(format_args!("refused a stored {} value: {why}", T::PROFILE.name))).ok()?;
+        let (ctx, name) = (Ctx::detached(), api!(RedisModule_GetKeyNameFromIO(io)).cast_mut());
+        let key = (!name.is_null()).then(|| Str::at(&name));
+        fence.inspect(|&fence| tell(&ctx, Event::FenceRead(fence)));
+        if let Some(key) = key.filter(|_| !IS_LOADING.load(Relaxed)) {
+            tell(&ctx, Event::Arriving { db: api!(RedisModule_GetDbIdFromIO(io)), key });
+        }
+        Some(adopt(value, key.map_or(&[], Str::bytes)))
+    };
+    guarded(load).flatten().map_or(ptr::null_mut(), |value| value.as_ptr().cast())
 }
 
 /// # Safety
 /// `io` must be open for reading.
-unsafe fn read_value<T: State>(io: *mut RedisModuleIO, version: c_int) -> std::result::Result<T, Invalid> {
-    require(version <= VERSION.into(), codec::TOO_NEW)?;
+unsafe fn read_value<T: State>(
+    io: *mut RedisModuleIO,
+    version: c_int,
+) -> std::result::Result<(T, Option<u64>), Invalid> {
+    require(version <= FRAMING, codec::TOO_NEW)?;
     let (mut value, mut fence) = (T::default(), None);
     loop {
         let mut len = 0;
@@ -146,8 +134,7 @@ unsafe fn read_value<T: State>(io: *mut RedisModuleIO, version: c_int) -> std::r
             let marker = api!(RedisModule_LoadUnsigned(io));
             require(marker <= 1 && api!(RedisModule_IsIOError(io)) == 0, "it is truncated or altered")?;
             if marker == 0 {
-                saw_fence(fence);
-                return Ok(value);
+                return Ok((value, fence));
             }
             let buffer = api!(RedisModule_LoadStringBuffer(io, &mut len));
             require(!buffer.is_null(), "it is truncated or altered")?;
@@ -196,28 +183,35 @@ unsafe extern "C" fn free_effort<T: State>(_: *mut RedisModuleString, value: *co
     unsafe { with_value(value, T::allocations) }.unwrap_or(1)
 }
 
-unsafe extern "C" fn copy<T: State>(
-    _: *mut RedisModuleString,
-    _: *mut RedisModuleString,
-    value: *const c_void,
-) -> *mut c_void {
-    // SAFETY: the server passes a value of this type.
-    unsafe { with_value(value, |value: &T| adopt(value.clone()).cast()) }.unwrap_or(ptr::null_mut())
+unsafe extern "C" fn copy<T: Stored>(keys: *mut RedisModuleKeyOptCtx, value: *const c_void) -> *mut c_void {
+    // SAFETY: the server passes a value of this type and the names, and holds its lock.
+    let copy = unsafe {
+        with_value(value, |value: &T| {
+            let name = api!(RedisModule_GetToKeyNameFromOptCtx(keys)).cast_mut();
+            let (db, key) = (api!(RedisModule_GetToDbIdFromOptCtx(keys)), Str::at(&name));
+            tell(&Ctx::detached(), Event::Arriving { db, key });
+            adopt(charged::<T, _>(|| value.clone()), key.bytes())
+        })
+    };
+    copy.map_or(ptr::null_mut(), |copy| copy.as_ptr().cast())
 }
 
-unsafe extern "C" fn free<T: State>(value: *mut c_void) {
-    registered(T::KIND).values.fetch_sub(1, Relaxed);
-    // SAFETY: the server gives up a value of this type, and `T` is `Send`.
-    guarded(|| drop(unsafe { Box::<T>::from_raw(value.cast()) }));
+unsafe extern "C" fn free<T: Stored>(value: *mut c_void) {
+    // SAFETY: the server gives up a value of this type.
+    guarded(|| NonNull::<T>::new(value.cast()).map(|value| unsafe { dispose(value) }));
 }
 
 /// Runs on the main thread whenever a value leaves its key, except by a flush.
-unsafe extern "C" fn unlink(ctx: *mut RedisModuleKeyOptCtx, _: *const c_void) {
-    // SAFETY: the context and the name in it live for this callback.
-    guarded(|| unsafe {
-        let name = api!(RedisModule_GetKeyNameFromOptCtx(ctx)).cast_mut();
-        waiting::key_removed(api!(RedisModule_GetDbIdFromOptCtx(ctx)), Str::at(&name));
-    });
+unsafe extern "C" fn unlink<T: Stored>(keys: *mut RedisModuleKeyOptCtx, value: *const c_void) {
+    note_leaving(T::KIND, value.cast_mut().cast());
+    // SAFETY: the server passes a value of this type and its name, and holds its lock.
+    unsafe {
+        with_value(value, |value: &T| {
+            let name = api!(RedisModule_GetKeyNameFromOptCtx(keys)).cast_mut();
+            let (db, key) = (api!(RedisModule_GetDbIdFromOptCtx(keys)), Str::at(&name));
+            tell(&Ctx::detached(), Event::Leaving { db, key, kind: T::KIND, expiry: value.expiry() });
+        });
+    }
 }
 
 unsafe extern "C" fn relocate<T: State>(

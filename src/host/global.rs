@@ -2,14 +2,13 @@
 
 use std::cell::RefCell;
 
+use super::context::Ctx;
+
 /// A value guarded by the server's lock. Re-entering it panics.
-///
-/// Use it only from commands, timers and event handlers: never from the `Drop` of a stored value,
-/// which the server may run on a background thread.
 pub struct Global<T>(RefCell<T>);
 
-// SAFETY: every user holds the server's lock (the API contract), so no two threads touch the value
-// at once, and the lock orders their accesses.
+// SAFETY: every user holds the server's lock, so no two threads touch the value at once, and the
+// lock orders their accesses.
 unsafe impl<T> Sync for Global<T> {}
 
 impl<T> Global<T> {
@@ -17,7 +16,9 @@ impl<T> Global<T> {
         Self(RefCell::new(value))
     }
 
-    pub fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+    /// The context is the proof that the lock is held.
+    #[inline(always)]
+    pub fn with<R>(&self, _: &Ctx, action: impl FnOnce(&mut T) -> R) -> R {
         action(&mut self.0.borrow_mut())
     }
 }

@@ -3,7 +3,7 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::log_warning;
+use super::log::log_warning;
 
 static PANICS: AtomicU64 = AtomicU64::new(0);
 
@@ -15,6 +15,7 @@ pub(super) fn log_panics() {
 }
 
 /// Runs `action`; `None` if it panicked. Every callback from the server goes through this.
+#[inline(always)]
 pub fn guarded<R>(action: impl FnOnce() -> R) -> Option<R> {
     panic::catch_unwind(AssertUnwindSafe(action)).ok()
 }

@@ -1,14 +1,14 @@
-//! The server, behind a safe interface. All `unsafe` code is here.
+//! The server, behind a safe interface. All `unsafe` code is here, and no policy of the product's.
 //!
-//! The `SAFETY` comments in this layer build on three contracts:
+//! The `SAFETY` comments in this layer build on three contracts, which safe code can't break:
 //!
 //! - **API.** The module API is filled in before any of our code runs, and is called only from
 //!   callbacks that hold the server's lock. The exceptions are the allocator and the log, which
 //!   any thread may use, and the save callbacks, which have a forked child to themselves.
-//! - **Context.** A [`Ctx`] exists only during the callback that received its pointers, and
-//!   whatever borrows it ends first.
-//! - **Key.** A key has at most one open [`key::Key`], and none during a [`Ctx::call`] that
-//!   touches it. So the value behind a handle neither moves nor has another borrower.
+//! - **Context.** A [`Ctx`] exists only during the callback that received its pointers, and can't
+//!   leave its thread. So having one proves that the lock is held, and [`Global`] asks for one.
+//! - **Key.** A key has at most one open [`Key`], and no key is open during a [`Ctx::call`]. Both
+//!   are checked. So the value behind a handle neither moves nor has another borrower.
 #![allow(unsafe_code)]
 
 /// Calls a function of the module API. Panics if this server lacks it.
@@ -18,47 +18,51 @@ macro_rules! api {
     };
 }
 
-mod admission;
 mod alloc;
 mod call;
+mod chore;
+mod client;
 mod cluster;
 mod context;
 mod datatype;
 mod defrag;
+mod events;
+mod footprint;
 mod global;
 mod guard;
 mod key;
+mod log;
 mod register;
 mod reply;
 mod scan;
 mod server;
-mod slot;
 mod spec;
 mod stream;
 mod string;
 mod timer;
 mod user;
-mod waiting;
+mod value;
 mod zset;
 
-pub use self::admission::{ALLOW_EVICTION, Eviction};
 pub use self::alloc::Allocator;
-use self::alloc::prefetch;
 pub use self::call::{Answer, Arg};
-pub use self::context::{Ctx, Handler};
-pub use self::datatype::{highest_fence, register_type, values_of};
+pub use self::chore::{Chore, Next};
+pub use self::client::{BlockedClient, WAITING_CLIENTS};
+pub use self::context::Ctx;
+pub use self::events::Event;
+pub use self::footprint::{bytes_of, values_of};
 pub use self::global::Global;
 pub use self::guard::{guarded, panics};
 pub use self::key::{Key, KeyType};
-pub use self::register::{register_commands, start};
+pub use self::log::log_warning;
+pub use self::register::{Declaration, EntryPoint, Handler, load};
 pub use self::reply::Reply;
 pub use self::scan::Scan;
-pub use self::server::{info, log_warning, memory_ratio, now, now_ms, writes_paused};
-pub use self::slot::Slot;
+pub use self::server::{info, is_replica, memory_ratio, now, system_time, writes_paused};
+pub use self::spec::{Argument, ArgumentKind, KeySpec};
 pub use self::stream::{Entry, Stream, StreamId};
 pub use self::string::{OwnedStr, Str};
-pub use self::timer::{Timer, soon};
-pub use self::waiting::{Lane, Parked, Wait, waiters_on, waiters_total};
+pub use self::value::Value;
 pub use self::zset::{End, Row, SortedSet};
 
 const OK: std::ffi::c_int = 0;

@@ -4,6 +4,7 @@ use std::ffi::{CString, c_long};
 
 use redis_module::raw::RedisModuleCtx;
 
+use super::alloc::prefetch;
 use crate::error::Error;
 use crate::patterns::state::{Field, Fields};
 
@@ -44,7 +45,7 @@ impl Reply {
 
     /// The shape that `CACHEGET` and `IDEMBEGIN` share.
     pub fn status_value_token(&self, status: &str, value: Option<&[u8]>, token: Option<&[u8]>) {
-        value.inspect(|value| super::prefetch(*value));
+        value.inspect(|value| prefetch(*value));
         self.array(3);
         self.bytes(status.as_bytes());
         self.bytes_or_nil(value);
@@ -68,6 +69,8 @@ impl Reply {
             self.bytes(name.as_bytes());
             match field {
                 Field::Number(number) => self.number(*number),
+                Field::Nil => self.nil(),
+                Field::Signed(number) => self.integer(*number),
                 Field::Bytes(bytes) => self.bytes(bytes),
                 Field::List(items) => {
                     self.array(items.len());
@@ -79,6 +82,6 @@ impl Reply {
 }
 
 /// Control characters become spaces.
-pub(super) fn one_line(text: &str) -> CString {
+fn one_line(text: &str) -> CString {
     CString::new(text.replace(char::is_control, " ")).unwrap_or_default()
 }

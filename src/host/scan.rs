@@ -5,8 +5,18 @@ use std::mem::ManuallyDrop;
 
 use redis_module::raw::{RedisModuleCtx, RedisModuleKey, RedisModuleScanCursor, RedisModuleString};
 
-use super::{Ctx, Key, Str, guarded};
+use super::context::Ctx;
+use super::guard::guarded;
+use super::key::{Key, require_none_open, with_keys_barred};
+use super::server::system_time;
+use super::string::Str;
+use crate::patterns::time::Span;
 
+/// A key this close to expiring is left out. Opening it afterwards could delete it, and deletes from
+/// several slots in one timer would replicate as one transaction, which a cluster can't take.
+const EXPIRING: Span = Span(10);
+
+/// Not `redis_module`'s `KeysCursor`, which leaks the name of each key that it visits.
 pub struct Scan(*mut RedisModuleScanCursor);
 
 type Visitor<'a> = (&'a Ctx<'a>, &'a mut dyn FnMut(&Key<'_>));
@@ -17,9 +27,9 @@ impl Scan {
         Self(unsafe { api!(RedisModule_ScanCursorCreate()) })
     }
 
-    /// Visits the next few keys, expired ones included. False once the walk is over.
+    /// Visits the next few keys. False once the walk is over.
     ///
-    /// `visit` must not open, call or change any key.
+    /// Every key must be closed, and `visit` can't open one or make a call.
     pub fn step(&mut self, ctx: &Ctx<'_>, mut visit: impl FnMut(&Key<'_>)) -> bool {
         unsafe extern "C" fn each(
             _: *mut RedisModuleCtx,
@@ -34,9 +44,18 @@ impl Scan {
                 guarded(|| visit(&key));
             }
         }
+        require_none_open(ctx);
+        let horizon = system_time().time() + EXPIRING;
+        let mut visit = |key: &Key<'_>| {
+            if key.expiry().is_none_or(|at| at > horizon) {
+                visit(key);
+            }
+        };
         let mut visitor: Visitor<'_> = (ctx, &mut visit);
         // SAFETY: the context and the cursor are live, and `visitor` outlives the call.
-        unsafe { api!(RedisModule_Scan(ctx.raw, self.0, Some(each), (&raw mut visitor).cast())) != 0 }
+        with_keys_barred(ctx, || unsafe {
+            api!(RedisModule_Scan(ctx.raw, self.0, Some(each), (&raw mut visitor).cast())) != 0
+        })
     }
 }
 

@@ -1,77 +1,7 @@
-//! `commands.json`: the one declaration of each command, in the format of the server's own.
-
-use std::collections::BTreeMap;
-
-use serde::Deserialize;
-
-#[derive(Deserialize)]
-pub struct Command {
-    pub summary: String,
-    pub complexity: String,
-    pub since: String,
-    pub arity: i32,
-    pub command_flags: Vec<String>,
-    pub acl_categories: Vec<String>,
-    #[serde(default)]
-    pub command_tips: Vec<String>,
-    #[serde(default)]
-    pub key_specs: Vec<KeySpec>,
-    #[serde(default)]
-    pub arguments: Vec<Argument>,
-}
-
-#[derive(Deserialize)]
-pub struct KeySpec {
-    pub flags: Vec<KeyFlag>,
-    pub begin_search: Begin,
-    pub find_keys: Find,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum KeyFlag {
-    Ro,
-    Rw,
-    Access,
-    Update,
-    Insert,
-    Delete,
-    NotKey,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Begin {
-    Index { pos: u8 },
-    Keyword { keyword: String, startfrom: u8 },
-}
-
-/// Our commands have one key at the start of a spec, or a count and then that many.
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Find {
-    Range {},
-    Keynum {},
-}
-
-#[derive(Deserialize)]
-pub struct Argument {
-    pub name: String,
-    #[serde(rename = "type")]
-    pub kind: ArgumentKind,
-    pub token: Option<String>,
-    pub key_spec_index: Option<i32>,
-    #[serde(default)]
-    pub optional: bool,
-    #[serde(default)]
-    pub multiple: bool,
-    #[serde(default)]
-    pub arguments: Vec<Argument>,
-}
+//! A command's arguments and keys, as the server describes them in `COMMAND DOCS` and `COMMAND INFO`.
 
 /// Numbered as in the module API.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, PartialEq)]
 pub enum ArgumentKind {
     String = 0,
     Integer = 1,
@@ -79,10 +9,44 @@ pub enum ArgumentKind {
     Key = 3,
     Pattern = 4,
     PureToken = 6,
-    Oneof = 7,
+    OneOf = 7,
     Block = 8,
 }
 
-pub fn read() -> serde_json::Result<BTreeMap<String, Command>> {
-    serde_json::from_str(include_str!("../../commands.json"))
+pub struct Argument {
+    pub name: String,
+    pub kind: ArgumentKind,
+    pub token: Option<&'static str>,
+    pub is_optional: bool,
+    pub is_multiple: bool,
+    /// For a key: the API's flags for what the command does with it.
+    pub key_flags: u32,
+    /// For a key: the position of its [`KeySpec`].
+    pub key_spec: Option<usize>,
+    pub parts: Vec<Argument>,
+}
+
+impl Argument {
+    pub fn new(name: &str, kind: ArgumentKind) -> Self {
+        let (name, parts) = (name.to_lowercase(), Vec::new());
+        Self { name, kind, token: None, is_optional: false, is_multiple: false, key_flags: 0, key_spec: None, parts }
+    }
+
+    pub fn word(word: &'static str) -> Self {
+        Self { token: Some(word), ..Self::new(word, ArgumentKind::PureToken) }
+    }
+
+    /// A block or a choice, or the part itself if there is only one.
+    pub fn group(name: &str, kind: ArgumentKind, parts: Vec<Self>) -> Self {
+        <[Self; 1]>::try_from(parts).map_or_else(|parts| Self { parts, ..Self::new(name, kind) }, |[only]| only)
+    }
+}
+
+/// Where the server finds one key, or one counted list of keys.
+pub struct KeySpec {
+    pub flags: u32,
+    /// The position of the key or the count. With a keyword, where the search for that begins.
+    pub position: i32,
+    pub keyword: Option<&'static str>,
+    pub is_counted: bool,
 }

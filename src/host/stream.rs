@@ -5,7 +5,9 @@ use std::ptr;
 
 use redis_module::raw::{self, RedisModuleStreamID};
 
-use super::{Ctx, Key, KeyType, OwnedStr, Str};
+use super::context::Ctx;
+use super::key::{Key, KeyType};
+use super::string::{OwnedStr, Str};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,11 +62,11 @@ impl Ctx<'_> {
 
 impl<'a> Stream<'a> {
     pub fn read(ctx: &'a Ctx<'a>, name: &'a Str) -> Result<Self> {
-        Key::read(ctx, name).expect(KeyType::Stream).map(Self)
+        Key::read(ctx, name)?.expect(KeyType::Stream).map(Self)
     }
 
     pub fn write(ctx: &'a Ctx<'a>, name: &'a Str) -> Result<Self> {
-        Key::write(ctx, name).expect(KeyType::Stream).map(Self)
+        Key::write(ctx, name)?.expect(KeyType::Stream).map(Self)
     }
 
     pub fn exists(&self) -> bool {

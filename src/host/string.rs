@@ -29,6 +29,7 @@ impl Str {
         self.0.as_ptr()
     }
 
+    #[inline(always)]
     pub fn bytes(&self) -> &[u8] {
         let mut len = 0;
         // SAFETY: the string is live, and its bytes stay put while a callback runs.
@@ -58,9 +59,15 @@ impl OwnedStr {
         Self(Str(NonNull::new(raw).expect("the server returned a string")))
     }
 
-    pub(super) fn borrow_all(strings: &[Self]) -> &[Str] {
+    pub fn borrow_all(strings: &[Self]) -> &[Str] {
         // SAFETY: `OwnedStr` is laid out as `Str`.
         unsafe { slice::from_raw_parts(strings.as_ptr().cast(), strings.len()) }
+    }
+}
+
+impl From<&Str> for OwnedStr {
+    fn from(string: &Str) -> Self {
+        Self::new(string.bytes())
     }
 }
 

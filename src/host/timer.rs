@@ -1,4 +1,4 @@
-//! Work for later. Each action gets a context of its own, so its writes replicate on their own.
+//! The server's timers. Each action gets a context of its own, so its writes replicate on their own.
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -8,12 +8,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use redis_module::raw::{RedisModuleCtx, RedisModuleTimerID};
 
-use super::context::Caller;
-use super::server::DETACHED;
-use super::{Ctx, guarded};
-use crate::patterns::time::{MAX_SPAN, Millis};
+use super::context::{Ctx, DETACHED};
+use super::guard::guarded;
+use crate::patterns::time::Span;
 
-type Action = Box<dyn FnOnce(&Ctx<'_>)>;
+type Action = Box<dyn FnOnce(&Ctx)>;
 /// Emptied when the timer starts to fire. The server holds one count of the `Rc` until then.
 type Pending = Cell<Option<Action>>;
 
@@ -25,27 +24,20 @@ pub struct Timer {
 }
 
 impl Timer {
-    /// With a delay of 0, the action runs after the commands of this turn of the event loop.
-    pub fn after(delay: Millis, action: impl FnOnce(&Ctx<'_>) + 'static) -> Self {
+    /// With no delay, the action runs after the commands of this turn of the event loop.
+    pub fn after(_: &Ctx, delay: Span, action: impl FnOnce(&Ctx) + 'static) -> Self {
         let pending = Rc::new(Cell::new(Some(Box::new(action) as Action)));
-        Self { id: create(delay, Rc::clone(&pending)), pending }
+        let (delay, data) = (delay.min(Span::MAX).0.cast_signed(), Rc::into_raw(Rc::clone(&pending)));
+        // SAFETY: the detached context is live, and `fire` or `drop` takes back the count in `data`.
+        let id =
+            unsafe { api!(RedisModule_CreateTimer(DETACHED.load(Relaxed), delay, Some(fire), data.cast_mut().cast())) };
+        Self { id, pending }
     }
-
-    /// A timer that can't be cancelled.
-    pub fn spawn(delay: Millis, action: impl FnOnce(&Ctx<'_>) + 'static) {
-        create(delay, Rc::new(Cell::new(Some(Box::new(action)))));
-    }
-}
-
-fn create(delay: Millis, pending: Rc<Pending>) -> RedisModuleTimerID {
-    let (delay, data) = (delay.min(MAX_SPAN).cast_signed(), Rc::into_raw(pending).cast_mut().cast());
-    // SAFETY: the detached context is live, and `fire` or `drop` takes back the count in `data`.
-    unsafe { api!(RedisModule_CreateTimer(DETACHED.load(Relaxed), delay, Some(fire), data)) }
 }
 
 unsafe extern "C" fn fire(raw: *mut RedisModuleCtx, data: *mut c_void) {
-    // SAFETY: `data` is the count from `create`, and the context lives for this callback.
-    let (pending, ctx) = unsafe { (Rc::<Pending>::from_raw(data.cast()), Ctx::new(raw, raw, Caller::Timer)) };
+    // SAFETY: `data` is the count from `after`, and the context lives for this callback.
+    let (pending, ctx) = unsafe { (Rc::<Pending>::from_raw(data.cast()), Ctx::new(raw, raw)) };
     guarded(|| pending.take().map(|action| action(&ctx)));
 }
 
@@ -63,16 +55,14 @@ impl Drop for Timer {
     }
 }
 
-/// Runs `action` after the commands of the next turn of the event loop, with no idle wait.
-///
-/// By then the server has dropped the clients that it found disconnected in this turn.
-pub fn soon(action: impl FnOnce(&Ctx<'_>) + 'static) {
-    unsafe extern "C" fn next_turn(data: *mut c_void) {
-        // SAFETY: `data` is the box made below, and the server calls this once.
-        let action = unsafe { Box::<Action>::from_raw(data.cast()) };
-        guarded(|| Timer::spawn(0, action));
+/// Runs `action` in the next turn of the event loop, with no idle wait. It must not write.
+pub fn next_turn(_: &Ctx, action: impl FnOnce(&Ctx) + 'static) {
+    unsafe extern "C" fn run(data: *mut c_void) {
+        // SAFETY: `data` is the box made below. The server calls this once, with its lock.
+        let (action, ctx) = unsafe { (Box::<Action>::from_raw(data.cast()), Ctx::detached()) };
+        guarded(|| action(&ctx));
     }
     let data: *mut Action = Box::into_raw(Box::new(Box::new(action)));
-    // SAFETY: `next_turn` takes the box back.
-    unsafe { api!(RedisModule_EventLoopAddOneShot(Some(next_turn), data.cast())) };
+    // SAFETY: `run` takes the box back.
+    unsafe { api!(RedisModule_EventLoopAddOneShot(Some(run), data.cast())) };
 }

@@ -1,10 +1,24 @@
 //! A client's ACL user.
 
-use std::ptr::NonNull;
+use std::ffi::c_int;
+use std::ptr::{self, NonNull};
+use std::sync::LazyLock;
 
-use redis_module::raw::{self, RedisModuleUser};
+use redis_module::raw::{self, RedisModuleString, RedisModuleUser};
 
-use super::{Ctx, OwnedStr, Str};
+use super::context::Ctx;
+use super::string::{OwnedStr, Str};
+
+type CheckInDatabase =
+    unsafe extern "C" fn(*mut RedisModuleUser, *mut *mut RedisModuleString, c_int, c_int, *mut c_int) -> c_int;
+
+/// Valkey's check, which knows the database. Its older one refuses any user with a `db=` rule.
+static CHECK_IN_DATABASE: LazyLock<Option<CheckInDatabase>> = LazyLock::new(|| {
+    let mut check: Option<CheckInDatabase> = None;
+    // SAFETY: the server writes a function of that type, or nothing if it has none by that name.
+    unsafe { api!(RedisModule_GetApi(c"ValkeyModule_ACLCheckPermissions".as_ptr(), (&raw mut check).cast())) };
+    check
+});
 
 /// Must not outlive the callback that looked it up, since the user can be deleted after that.
 pub struct User<'a>(NonNull<RedisModuleUser>, std::marker::PhantomData<&'a Ctx<'a>>);
@@ -49,10 +63,16 @@ impl Ctx<'_> {
 
 impl User<'_> {
     /// `argv` starts with the command's name.
-    pub(super) fn may_run(&self, argv: &[Str]) -> bool {
-        let (start, len) = (argv.as_ptr().cast_mut().cast(), argv.len() as i32);
+    pub fn may_run(&self, argv: &[Str], db: i32) -> bool {
+        let (user, start, len) = (self.0.as_ptr(), argv.as_ptr().cast_mut().cast(), argv.len() as i32);
         // SAFETY: the user and the strings are live, and the server doesn't change the array.
-        unsafe { api!(RedisModule_ACLCheckCommandPermissions(self.0.as_ptr(), start, len)) == super::OK }
+        let verdict = unsafe {
+            match *CHECK_IN_DATABASE {
+                Some(check) => check(user, start, len, db, ptr::null_mut()),
+                None => api!(RedisModule_ACLCheckCommandPermissions(user, start, len)),
+            }
+        };
+        verdict == super::OK
     }
 
     pub fn may_read(&self, key: &Str) -> bool {

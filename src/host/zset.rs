@@ -5,10 +5,12 @@ use std::ptr;
 
 use redis_module::raw;
 
-use super::call::OwnedAnswer;
-use super::{Arg, Ctx, Key, KeyType, OwnedStr, Str};
+use super::call::{Arg, OwnedAnswer};
+use super::context::Ctx;
+use super::key::{Key, KeyType};
+use super::string::{OwnedStr, Str};
 use crate::error::Result;
-use crate::patterns::time::Millis;
+use crate::patterns::time::Time;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum End {
@@ -62,11 +64,11 @@ fn exclusive(score: f64) -> String {
 
 impl<'a> SortedSet<'a> {
     pub fn read(ctx: &'a Ctx<'a>, name: &'a Str) -> Result<Self> {
-        Key::read(ctx, name).expect(KeyType::SortedSet).map(Self)
+        Key::read(ctx, name)?.expect(KeyType::SortedSet).map(Self)
     }
 
     pub fn write(ctx: &'a Ctx<'a>, name: &'a Str) -> Result<Self> {
-        Key::write(ctx, name).expect(KeyType::SortedSet).map(Self)
+        Key::write(ctx, name)?.expect(KeyType::SortedSet).map(Self)
     }
 
     pub fn len(&self) -> u64 {
@@ -154,13 +156,15 @@ impl<'a> SortedSet<'a> {
     }
 
     /// False if the set is missing.
-    pub fn expire_at(&mut self, at: Millis) -> bool {
+    pub fn expire_at(&mut self, at: Time) -> bool {
         let exists = self.len() > 0;
         if exists {
             self.0.set_expiry(Some(at));
             let (ctx, name) = (self.0.ctx.raw, self.0.name.raw());
             // SAFETY: `s` takes a live string, and `l` a long long.
-            unsafe { api!(RedisModule_Replicate(ctx, c"PEXPIREAT".as_ptr(), c"sl".as_ptr(), name, at.cast_signed())) };
+            unsafe {
+                api!(RedisModule_Replicate(ctx, c"PEXPIREAT".as_ptr(), c"sl".as_ptr(), name, at.0.cast_signed()))
+            };
             self.0.note(raw::REDISMODULE_NOTIFY_GENERIC, c"expire");
         }
         exists

@@ -1,7 +1,4 @@
-//! What the module does with no command: counters, warnings and the cache sweep.
+//! What the module does with no command: it follows the server's events, and reports to `INFO`.
 
-mod eviction;
+pub mod events;
 mod metrics;
-pub mod sweep;
-
-pub use self::metrics::Counter;

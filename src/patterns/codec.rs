@@ -1,20 +1,19 @@
 //! The one encoding for replication, the AOF and RDB files.
 //!
-//! A payload is `version, kind, postcard(Message), checksum`. The checksum is the low 32 bits of
+//! A payload is `version, type, postcard(Message), checksum`. The checksum is the low 32 bits of
 //! XXH3 over the bytes before it, little-endian.
 
 use postcard::experimental::serialized_size;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::state::{Invalid, Kind, State, require};
+use super::state::{Invalid, State, require};
 
-pub const VERSION: u8 = 1;
+/// The newest version that this module reads. A payload carries the lowest that reads it.
+pub const VERSION: u8 = 2;
 pub const TOO_NEW: &str = "its encoding version is newer than this module reads: upgrade the module";
 
 const CHECKSUM: usize = 4;
-/// In place of a kind: a payload that changes nothing, sent to learn whether a write would pass.
-const PROBE: u8 = 0;
 
 #[derive(Serialize, Deserialize)]
 pub enum Message<E> {
@@ -28,14 +27,18 @@ pub enum Message<E> {
 
 /// A payload whose version and checksum are good.
 pub struct Envelope<'a> {
-    /// `None` for a probe.
-    pub kind: Option<Kind>,
+    /// The number in its type's profile.
+    pub number: u8,
     body: &'a [u8],
 }
 
 /// The payload for `message`, written at the start of `buffer`, which grows if it must.
 pub fn seal<'b, T: State>(message: &Message<&T::Effect<'_>>, buffer: &'b mut Vec<u8>) -> &'b [u8] {
-    let content = (VERSION, T::KIND as u8, message);
+    let version = match message {
+        Message::Change(effect) | Message::ChangeAndKeep(effect) => T::version(effect),
+        Message::Touch => 1,
+    };
+    let content = (version, T::PROFILE.number, message);
     let len = loop {
         let room = buffer.len().saturating_sub(CHECKSUM);
         match postcard::to_slice(&content, &mut buffer[..room]) {
@@ -48,12 +51,7 @@ pub fn seal<'b, T: State>(message: &Message<&T::Effect<'_>>, buffer: &'b mut Vec
     &buffer[..len + CHECKSUM]
 }
 
-pub fn probe() -> Vec<u8> {
-    let mut out = vec![VERSION, PROBE];
-    append_checksum(&mut out);
-    out
-}
-
+#[cfg(test)]
 pub(super) fn append_checksum(out: &mut Vec<u8>) {
     out.extend(checksum(out));
 }
@@ -63,20 +61,18 @@ fn checksum(bytes: &[u8]) -> [u8; CHECKSUM] {
 }
 
 pub fn open(payload: &[u8]) -> Result<Envelope<'_>, Invalid> {
-    let Some((sealed @ [version, kind, body @ ..], sum)) = payload.split_last_chunk() else {
+    let Some((sealed @ [version, number, body @ ..], sum)) = payload.split_last_chunk() else {
         return Err(Invalid("it is too short"));
     };
     // First, since a later version is free to check itself differently.
     require(*version <= VERSION, TOO_NEW)?;
-    require(*version == VERSION && checksum(sealed) == *sum, "it is truncated or altered")?;
-    let known = Kind::ALL.into_iter().find(|&known| known as u8 == *kind);
-    require(known.is_some() || (*kind == PROBE && body.is_empty()), "its type is unknown")?;
-    Ok(Envelope { kind: known, body })
+    require(*version > 0 && checksum(sealed) == *sum, "it is truncated or altered")?;
+    Ok(Envelope { number: *number, body })
 }
 
 impl<'a> Envelope<'a> {
     pub fn message<T: State>(&self) -> Result<Message<T::Effect<'a>>, Invalid> {
-        require(self.kind == Some(T::KIND), "it belongs to another type")?;
+        require(self.number == T::PROFILE.number, "it belongs to another type")?;
         match postcard::take_from_bytes(self.body) {
             Ok((message, [])) => Ok(message),
             _ => Err(Invalid("it is malformed")),

@@ -1,6 +1,6 @@
 //! Feeds: stamps, and cursors that survive changes to the feed.
 
-use super::time::{MINUTE, Micros, micros};
+use super::untyped::{MINUTE, Micros, micros};
 
 /// Scores below this are in seconds or milliseconds: as microseconds it is early 1973.
 pub const MIN_STAMP: Micros = 100_000_000_000_000;

@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::state::State;
-use super::time::Millis;
+use super::time::{Span, Time};
 
 /// The longest token, owner, job id or fingerprint.
 pub const MAX_LABEL: usize = 1024;
@@ -50,26 +49,32 @@ impl Token {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Lease {
     /// The first millisecond at which the lease is over.
-    pub until: Millis,
+    pub until: Time,
     pub token: TokenId,
 }
 
 impl Lease {
-    pub fn is_live(&self, now: Millis) -> bool {
+    pub fn is_live(&self, now: Time) -> bool {
         now < self.until
     }
 
-    pub fn is_held_by(&self, token: TokenId, now: Millis) -> bool {
+    pub fn is_held_by(&self, token: TokenId, now: Time) -> bool {
         self.token == token && self.is_live(now)
     }
 
-    pub fn left(&self, now: Millis) -> Millis {
-        self.until.saturating_sub(now)
+    pub fn left(&self, now: Time) -> Span {
+        self.until.since(now)
     }
 }
 
-/// A type that hands out leases. Both decisions are `None` unless `token` holds a live one.
-pub trait Leased: State {
-    fn extend(&self, token: &[u8], now: Millis, until: Millis) -> Option<Self::Effect<'static>>;
-    fn release(&self, token: &[u8], now: Millis) -> Option<Self::Effect<'static>>;
+/// How a lease is given up. The default says that the work failed. Each type ignores what means nothing to it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Release<'a> {
+    /// The work was not started.
+    pub untried: bool,
+    /// The work must not be tried again. Never with `untried`.
+    pub is_final: bool,
+    pub retry_after: Option<Span>,
+    /// At most [`MAX_LABEL`] bytes.
+    pub reason: Option<&'a [u8]>,
 }

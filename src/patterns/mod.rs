@@ -9,31 +9,17 @@ pub mod codec;
 pub mod feed;
 pub mod idempotency;
 pub mod lease;
-pub mod line;
 pub mod lock;
 pub mod queue;
 pub mod ratelimit;
+pub mod roster;
+pub mod scheduler;
 mod sorted;
 pub mod state;
+pub mod stored;
 #[cfg(test)]
 mod testing;
 pub mod time;
-
-/// Evaluates `$body` with `$state` as the type that stores `$kind`.
-macro_rules! with_state {
-    ($kind:expr, $state:ident => $body:expr) => {{
-        use crate::patterns::{cache, idempotency, lock, queue, ratelimit, state::Kind};
-        match $kind {
-            Kind::RateLimit => with_state!(@arm ratelimit::RateLimit, $state, $body),
-            Kind::Lock => with_state!(@arm lock::Lock, $state, $body),
-            Kind::Cache => with_state!(@arm cache::Cache, $state, $body),
-            Kind::Idempotency => with_state!(@arm idempotency::Record, $state, $body),
-            Kind::Queue => with_state!(@arm queue::Queue, $state, $body),
-        }
-    }};
-    (@arm $type:ty, $state:ident, $body:expr) => {{
-        type $state = $type;
-        $body
-    }};
-}
-pub(crate) use with_state;
+pub mod untyped;
+pub mod usage;
+pub mod zone;

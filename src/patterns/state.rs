@@ -1,36 +1,48 @@
 //! What every stored type provides, so that one mechanism can store, copy and replicate it.
 
 use std::collections::VecDeque;
+use std::ffi::CStr;
 use std::mem;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use smallvec::{Array, SmallVec};
 
-use super::time::{Micros, Millis};
+use super::lease::Release;
+use super::time::{Span, Stamp, Time};
+use super::usage::{Hold, Usage};
 
-/// A stored type. The numbers are part of the format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    RateLimit = 1,
-    Lock = 2,
-    Cache = 3,
-    Idempotency = 4,
-    Queue = 5,
+/// A stored type's names and policies.
+pub struct Profile {
+    /// Marks its payloads. Part of the stored format, and not 0.
+    pub number: u8,
+    /// What `TYPE` shows. Part of the stored format, and nine characters long, as the server requires.
+    pub type_name: &'static CStr,
+    /// What `INSPECT`, `INFO` and errors call it.
+    pub name: &'static str,
+    pub loss: Loss,
+    pub waiters: Waiters,
 }
 
-impl Kind {
-    pub const ALL: [Self; 5] = [Self::RateLimit, Self::Lock, Self::Cache, Self::Idempotency, Self::Queue];
+/// What it means to lose a value before its time, which decides who may evict it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Loss {
+    /// The server may evict it.
+    Tolerable,
+    /// The server may evict it, and where the server evicts nothing, the module does. See [`State::usage`].
+    GivesWay,
+    /// A promise breaks, so it must be out of the reach of eviction.
+    BreaksPromise,
+}
 
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::RateLimit => "ratelimit",
-            Self::Lock => "lock",
-            Self::Cache => "cache",
-            Self::Idempotency => "idempotency",
-            Self::Queue => "queue",
-        }
-    }
+/// Whether callers wait on a type's keys, and what the removal of the key means to them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Waiters {
+    Never,
+    /// They are sent away, since what they waited for may be held on another server by now.
+    NeedTheKey,
+    /// They go on waiting.
+    OutlastTheKey,
 }
 
 /// When a value stops mattering.
@@ -38,8 +50,15 @@ impl Kind {
 pub enum Expiry {
     /// It holds nothing, so its key can go now.
     Empty,
-    At(Millis),
+    /// From this moment on, commands treat the value as missing, whatever the TTL of its key.
+    At(Time),
     Never,
+}
+
+impl Expiry {
+    pub fn has_passed(self, now: Time) -> bool {
+        matches!(self, Self::At(at) if at <= now)
+    }
 }
 
 /// Why a stored value or an effect was refused.
@@ -57,11 +76,14 @@ pub fn require(holds: bool, otherwise: &'static str) -> Result<(), Invalid> {
 /// Replication, the AOF, RDB files, `DUMP` and digests therefore share one encoding and one
 /// validation.
 pub trait State: Default + Clone + Send + 'static {
-    const KIND: Kind;
+    const PROFILE: Profile;
 
     /// One change, with absolute times. Its variants and fields are the stored format: add
     /// variants at the end and change none.
     type Effect<'a>: Serialize + Deserialize<'a>;
+
+    /// The lowest format version that reads `effect`, so that an older replica refuses no more than it must.
+    fn version(effect: &Self::Effect<'_>) -> u8;
 
     /// Must accept any effect without panicking, and change nothing when it fails.
     fn apply(&mut self, effect: &Self::Effect<'_>) -> Result<(), Invalid>;
@@ -73,10 +95,18 @@ pub trait State: Default + Clone + Send + 'static {
     fn expiry(&self) -> Expiry;
 
     /// What `PATTERN.INSPECT` shows. Never a token.
-    fn describe(&self, now: Micros) -> Fields<'_>;
+    fn describe(&self, now: Stamp) -> Fields<'_>;
+
+    /// The lease calls, for a type that hands out leases.
+    const LEASES: Option<Leases<Self>>;
 
     /// The fence that `effect` hands out, if any.
     fn fence(_effect: &Self::Effect<'_>) -> Option<u64> {
+        None
+    }
+
+    /// For a type that gives way: its record of reads, and what keeps it from being evicted now.
+    fn usage(&self, _now: Time) -> Option<(&Usage, Hold)> {
         None
     }
 
@@ -91,16 +121,34 @@ pub trait State: Default + Clone + Send + 'static {
     fn relocate(&mut self, mover: &mut impl Mover, from: usize) -> Option<usize>;
 }
 
+/// How a type answers the calls on a lease.
+pub struct Leases<T: State> {
+    /// The deadline of the token's lease, if that is live.
+    pub deadline: fn(&T, token: &[u8], now: Time) -> Option<Time>,
+    /// Moves the deadline to `until`. `None` unless the token has a live lease.
+    pub extend: for<'a> fn(&T, token: &'a [u8], now: Time, until: Time) -> Option<T::Effect<'a>>,
+    /// `None` unless the token has a live lease.
+    pub release: for<'a> fn(&T, token: &[u8], how: &Release<'a>, now: Time) -> Option<T::Effect<'a>>,
+}
+
 pub type Fields<'a> = Vec<(&'static str, Field<'a>)>;
 
 #[derive(Debug, PartialEq)]
 pub enum Field<'a> {
+    #[allow(dead_code)]
+    Nil,
     Number(u64),
+    #[allow(dead_code)]
+    Signed(i64),
     Bytes(&'a [u8]),
     List(Vec<Fields<'a>>),
 }
 
 impl<'a> Field<'a> {
+    pub fn span(span: Span) -> Self {
+        Self::Number(span.0)
+    }
+
     pub fn text(text: &'a str) -> Self {
         Self::Bytes(text.as_bytes())
     }

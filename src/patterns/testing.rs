@@ -1,13 +1,20 @@
 //! What the rules' tests share, and the tests that hold for every stored type.
 
+use proptest::test_runner::{Config, RngSeed};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use super::codec::{self, Message};
 use super::state::{Expiry, Mover, State};
-use super::time::Millis;
+use super::time::Time;
 
 /// Some time in 2027.
-pub const START: Millis = 1_800_000_000_000;
+pub const START: Time = Time(1_800_000_000_000);
+
+/// For `proptest!`: the same cases on every run, unless `PROPTEST_RNG_SEED` picks others.
+pub fn seeded(cases: u32) -> Config {
+    let config = Config { cases, failure_persistence: None, ..Config::default() };
+    if config.rng_seed == RngSeed::Random { Config { rng_seed: RngSeed::Fixed(1), ..config } } else { config }
+}
 
 pub fn seeds(count: u64) -> impl Iterator<Item = (u64, StdRng)> {
     (0..count).map(|seed| (seed, StdRng::seed_from_u64(seed)))
@@ -31,14 +38,14 @@ fn reloaded<T: State>(state: &T) -> T {
 
 /// A key as a server keeps it, beside a replica that gets each effect through the codec.
 #[derive(Default)]
-pub struct Stored<T> {
+pub struct Replicated<T> {
     pub state: T,
     replica: T,
     /// Every payload sent.
     pub log: Vec<Vec<u8>>,
 }
 
-impl<T: State> Stored<T> {
+impl<T: State> Replicated<T> {
     pub fn commit(&mut self, effect: &T::Effect<'_>) {
         let payload = codec::seal::<T>(&Message::Change(effect), &mut Vec::new()).to_vec();
         self.state.apply(effect).unwrap();
@@ -58,9 +65,9 @@ impl<T: State> Stored<T> {
         (self.state, self.replica) = Default::default();
     }
 
-    /// Expires the key as the server would.
-    pub fn tick(&mut self, now: Millis) {
-        if matches!(self.state.expiry(), Expiry::At(at) if at < now) {
+    /// Ends a lapsed value, as the executor does.
+    pub fn tick(&mut self, now: Time) {
+        if self.state.expiry().has_passed(now) {
             self.delete();
         }
     }
@@ -101,7 +108,7 @@ impl Mover for Hurried {
 /// it. Whatever it accepts must leave a value that `exercise` can use and that saves and loads.
 ///
 /// `FUZZ_ROUNDS` lengthens the run.
-pub fn fuzz<T: State>(corpus: &[Vec<u8>], exercise: impl Fn(&T, Millis)) {
+pub fn fuzz<T: State>(corpus: &[Vec<u8>], exercise: impl Fn(&T, Time)) {
     const EXTREMES: [&[u8]; 5] = [
         &[0],
         &[0xff, 0xff, 0xff, 0xff, 0x0f],
@@ -140,8 +147,8 @@ pub fn fuzz<T: State>(corpus: &[Vec<u8>], exercise: impl Fn(&T, Millis)) {
             }
             let copy = reloaded(&state);
             assert_eq!((saved(&copy), copy.expiry()), (saved(&state), state.expiry()), "seed {seed}");
-            for now in [0, START, 4 * START] {
-                state.describe(now * 1000);
+            for now in [Time::ZERO, START, Time(4 * START.0)] {
+                state.describe(now.stamp());
                 exercise(&state, now);
             }
         }

@@ -5,12 +5,38 @@
 mod pending;
 
 use self::pending::{Overdue, find_overdue};
-use super::args::{Args, Span};
-use super::topic::{begin_batch, has_lost_entries, write_entry};
+use super::topic::{TOPICS, begin_batch, has_lost_entries, write_entry};
+use crate::counter::counters;
 use crate::error::{Error, Result};
-use crate::host::{Answer, Arg, Ctx, Entry, Lane, OwnedStr, Str, Stream, StreamId, Wait};
-use crate::operations::Counter;
-use crate::patterns::time::{MAX_INTEGER, Millis, SECOND};
+use crate::executor::{Blocked, Call, Outcome, Request, command};
+use crate::grammar::{Count, INSERTS, KeyName, LeaseTime, Member, Pause, Positive, READS_AND_UPDATES, choice};
+use crate::host::{Answer, Arg, Ctx, Entry, OwnedStr, Str, Stream, StreamId};
+use crate::patterns::time::{MAX_INTEGER, SECOND, Stamp, Time};
+use crate::patterns::untyped::Millis;
+use crate::upkeep::lines::Line;
+
+counters! {
+    DELIVERED "messages_delivered"
+    REDELIVERED "messages_redelivered"
+    DEAD "messages_dead"
+}
+
+choice! { FromNow: bool { START => false, NOW => true } }
+
+command! {
+    /// Delivers overdue and new messages to a member of a consumer group.
+    CONSUME since "0.1.0", "write blocking @stream", "O(M log N) for N entries, of which M are returned";
+    struct Consume {
+        key: KeyName<READS_AND_UPDATES>,
+        group: Member,
+        consumer: Member,
+        [COUNT count: Count]
+        [WAIT wait as duration: Pause]
+        [RETRYAFTER retry_after as duration: LeaseTime]
+        [TRIES tries: Positive, DEAD dead as key: KeyName<INSERTS>]
+        [FROM from_now as from: FromNow]
+    }
+}
 
 struct Consumer<'a> {
     ctx: &'a Ctx<'a>,
@@ -18,66 +44,80 @@ struct Consumer<'a> {
     group: &'a Str,
     name: &'a Str,
     count: usize,
-    at_most: Millis,
+    since: Option<Stamp>,
     retry_after: Millis,
     /// `TRIES` and `DEAD`.
     dead: Option<(u64, &'a Str)>,
     from_now: bool,
 }
 
-pub fn consume(ctx: &Ctx, args: &[Str]) -> Result {
-    let consumer = Consumer::parse(ctx, args)?;
-    let Consumer { key, group, count, at_most, .. } = consumer;
-    let lane = Lane::group(group.bytes());
-    let wait = |retry_at| {
-        ctx.wait(key, &Wait { lane, at_most, retry_at, token: None, give_up: |reply| begin_batch(reply, false, 0) })
-    };
+impl Request for Consume<'_> {
+    fn arrive(&self, _: &Call) -> Result {
+        if self.dead.is_some_and(|dead| dead.bytes() == self.key.bytes()) {
+            return Err(Error::invalid("DEAD", self.key.bytes(), "a key other than the topic"));
+        }
+        Ok(())
+    }
 
-    if let Some((_, dead)) = consumer.dead {
-        ctx.require_one_slot(key, std::slice::from_ref(dead))?;
-        Stream::read(ctx, dead)?;
+    fn give_up(&self, call: &Call) -> Result {
+        begin_batch(call.reply(), false, 0);
+        Ok(())
     }
-    let (exists, first) = Stream::read(ctx, key).map(|mut stream| (stream.exists(), stream.first_id()))?;
-    // A waiter doesn't bring back a stream that was deleted under it.
-    let is_waiter = ctx.waiting_since().is_some();
-    if !exists && !is_waiter {
-        ctx.check_room(key, || true)?;
-        consumer.create_group()?;
-    }
-    if !ctx.has_turn(key, lane) || (!exists && is_waiter) {
-        return wait(None);
-    }
-    ctx.admit_waiter(key)?;
 
-    let mut overdue = match find_overdue(&consumer, first) {
-        Err(error) if error.code() == "NOGROUP" => consumer.create_group().map(|()| Overdue::default())?,
-        found => found?,
-    };
-    let has_buried = consumer.bury(&mut overdue)?;
-    let mut batch = consumer.claim(&mut overdue)?;
-    consumer.acknowledge(&overdue.lost)?;
-    Counter::MessagesRedelivered.add(batch.len() as u64);
-    let new = consumer.read_new(count - batch.len())?;
-    // A group whose next entry is the stream's first was either at its very edge or beyond it.
-    let skipped = new.first().is_some_and(|entry| Some(entry.id) == first) && has_lost_entries(ctx, key)?;
-    batch.extend(new.into_iter().map(|entry| (entry, 1)));
+    fn attempt<'c>(&'c self, call: &'c Call<'c>) -> Result<Outcome<'c>> {
+        let (&Self { key, group, consumer: name, .. }, ctx) = (self, call.ctx);
+        let (count, retry_after) = (self.count.unwrap_or(1) as usize, self.retry_after.unwrap_or(SECOND * 30).0);
+        let (dead, from_now, since) = (self.tries.zip(self.dead), self.from_now == Some(true), call.waiting_since());
+        let consumer = Consumer { ctx, key, group, name, count, since, retry_after, dead, from_now };
+        let line = Line::of_group(key, group.bytes());
+        let wait = |retry_at: Option<Millis>| Ok(Outcome::Blocked(Blocked::on([line], self.wait, retry_at.map(Time))));
 
-    let gap = skipped || !overdue.lost.is_empty();
-    let has_news = gap || !batch.is_empty();
-    if has_news || has_buried {
-        ctx.notify_stream(key, c"pattern.consume");
+        if let Some((_, dead)) = consumer.dead {
+            ctx.require_one_slot(key, std::slice::from_ref(dead))?;
+            Stream::read(ctx, dead)?;
+        }
+        let (exists, first) = Stream::read(ctx, key).map(|mut stream| (stream.exists(), stream.first_id()))?;
+        // A waiter doesn't bring back a stream that was deleted under it.
+        let is_waiter = since.is_some();
+        if !exists && !is_waiter {
+            TOPICS.admit(ctx, key, 500)?;
+            consumer.create_group()?;
+        }
+        if !call.has_turn(line) || (!exists && is_waiter) {
+            return wait(None);
+        }
+        call.may_write(key)?;
+
+        let mut overdue = match find_overdue(&consumer, first) {
+            Err(error) if error.code() == "NOGROUP" => consumer.create_group().map(|()| Overdue::default())?,
+            found => found?,
+        };
+        let has_buried = consumer.bury(&mut overdue)?;
+        let mut batch = consumer.claim(&mut overdue)?;
+        consumer.acknowledge(&overdue.lost)?;
+        REDELIVERED.add(batch.len() as u64);
+        let new = consumer.read_new(count - batch.len())?;
+        // A group whose next entry is the stream's first was either at its very edge or beyond it.
+        let skipped = new.first().is_some_and(|entry| Some(entry.id) == first) && has_lost_entries(ctx, key)?;
+        batch.extend(new.into_iter().map(|entry| (entry, 1)));
+
+        let gap = skipped || !overdue.lost.is_empty();
+        let has_news = gap || !batch.is_empty();
+        if has_news || has_buried {
+            ctx.notify_stream(key, c"pattern.consume");
+        }
+        if !has_news {
+            return wait(overdue.next_search);
+        }
+        DELIVERED.add(batch.len() as u64);
+        begin_batch(ctx.reply(), gap, batch.len());
+        for (entry, attempt) in &batch {
+            ctx.reply().array(3);
+            write_entry(ctx.reply(), entry);
+            ctx.reply().number(*attempt);
+        }
+        Ok(Outcome::Answered)
     }
-    if !has_news {
-        return wait(overdue.next_search);
-    }
-    Counter::MessagesDelivered.add(batch.len() as u64);
-    begin_batch(ctx.reply(), gap, batch.len());
-    for (entry, attempt) in &batch {
-        ctx.reply().array(3);
-        write_entry(ctx.reply(), entry);
-        ctx.reply().number(*attempt);
-    }
-    Ok(())
 }
 
 fn id_of(item: Answer) -> Option<StreamId> {
@@ -85,36 +125,9 @@ fn id_of(item: Answer) -> Option<StreamId> {
 }
 
 impl<'a> Consumer<'a> {
-    fn parse(ctx: &'a Ctx<'a>, args: &'a [Str]) -> Result<Self> {
-        let mut args = Args::new(args);
-        let (key, group, name) = (args.string("key")?, args.string("group")?, args.string("consumer")?);
-        let mut this =
-            Self { ctx, key, group, name, count: 1, at_most: 0, retry_after: 30 * SECOND, dead: None, from_now: false };
-        let (mut tries, mut dead) = (None, None);
-        while let Some(option) = args.option(&["COUNT", "WAIT", "RETRYAFTER", "TRIES", "DEAD", "FROM"])? {
-            match option {
-                "COUNT" => this.count = args.count(option)?,
-                "WAIT" => this.at_most = args.duration(option, Span::PAUSE)?,
-                "RETRYAFTER" => this.retry_after = args.duration(option, Span::LEASE)?,
-                "TRIES" => tries = Some(args.positive(option)?),
-                "DEAD" => dead = Some(args.string(option)?),
-                _ => this.from_now = args.choice(option, &[("START", false), ("NOW", true)])?,
-            }
-        }
-        if tries.is_some() != dead.is_some() {
-            return Err(Error::new("ERR TRIES and DEAD must be given together"));
-        }
-        if dead.is_some_and(|dead| dead.bytes() == key.bytes()) {
-            return Err(Error::invalid("DEAD", key.bytes(), "a key other than the topic"));
-        }
-        this.dead = tries.zip(dead);
-        Ok(this)
-    }
-
     fn create_group(&self) -> Result {
         // For a waiter whose stream was replaced, "now" is when it began to wait.
-        let since =
-            self.ctx.waiting_since().map(|since| StreamId { ms: since.saturating_sub(1), seq: u64::MAX }.text());
+        let since = self.since.map(|since| StreamId { ms: since.time().0.saturating_sub(1), seq: u64::MAX }.text());
         let start = match &since {
             _ if !self.from_now => "0".into(),
             Some(since) => Arg::Bytes(since),
@@ -135,14 +148,14 @@ impl<'a> Consumer<'a> {
     /// Each entry is acknowledged only once it is in the dead stream. Out of memory, it stays pending.
     /// False if there was nothing to move, or no room.
     fn bury(&self, overdue: &mut Overdue) -> Result<bool> {
-        let has_room = |dead| !overdue.dead.is_empty() && self.ctx.check_room(dead, || true).is_ok();
+        let has_room = |dead| !overdue.dead.is_empty() && TOPICS.admit(self.ctx, dead, 100).is_ok();
         let Some((_, dead)) = self.dead.filter(|&(_, dead)| has_room(dead)) else { return Ok(false) };
         for &id in &overdue.dead {
             let Some(entry) = self.fetch(id, &mut overdue.lost)? else { continue };
             let fields = entry.fields.iter().map(|field| Arg::Str(field));
             self.ctx.write(c"XADD", &[dead.into(), "*".into()].into_iter().chain(fields).collect::<Vec<_>>())?;
             self.acknowledge(&[id])?;
-            Counter::MessagesDead.add(1);
+            DEAD.add(1);
         }
         Ok(true)
     }

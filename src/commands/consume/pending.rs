@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use super::{Consumer, id_of};
 use crate::error::Result;
 use crate::host::{self, Answer, Arg, Global, StreamId};
-use crate::patterns::time::Millis;
+use crate::patterns::untyped::Millis;
 
 /// How many entries a page has beyond the call's `COUNT`.
 const LOOKAHEAD: usize = 256;
@@ -53,7 +53,8 @@ struct Search<'a> {
 }
 
 pub fn find_overdue(consumer: &Consumer, first: Option<StreamId>) -> Result<Overdue> {
-    let mut search = Search { consumer, first, now: host::now_ms(), found: Overdue::default(), oldest: None };
+    let mut search =
+        Search { consumer, first, now: host::now(consumer.ctx).time().0, found: Overdue::default(), oldest: None };
     let search_again = match search.page(StreamId::default(), consumer.count)? {
         Some(after_head) if search.found.retry.len() < consumer.count => search.lap(after_head)?,
         _ => None,
@@ -67,7 +68,7 @@ impl Search<'_> {
     fn lap(&mut self, after_head: StreamId) -> Result<Option<Millis>> {
         let &Consumer { ctx, key, group, count, retry_after, .. } = self.consumer;
         let name = (ctx.db(), key.bytes().to_vec(), group.bytes().to_vec());
-        let (from, oldest) = match LAPS.with(|laps| laps.get(&name).copied()) {
+        let (from, oldest) = match LAPS.with(ctx, |laps| laps.get(&name).copied()) {
             Some(Lap::Running { next, oldest }) => (next.max(after_head), oldest),
             Some(Lap::Finished { at, oldest }) => match (at + LAP_TRUSTED).min(oldest + retry_after) {
                 until if (at..until).contains(&self.now) => return Ok(Some(until)),
@@ -81,7 +82,7 @@ impl Search<'_> {
             Some(next) => (Lap::Running { next, oldest }, self.now + PAGE_PAUSE),
             None => (Lap::Finished { at: self.now, oldest }, oldest + retry_after),
         };
-        LAPS.with(|laps| {
+        LAPS.with(ctx, |laps| {
             if laps.len() == MAX_LAPS {
                 laps.clear();
             }

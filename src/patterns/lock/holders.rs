@@ -3,7 +3,7 @@
 use crate::patterns::lease::{Lease, TokenId};
 use crate::patterns::sorted::{Keyed, Sorted};
 use crate::patterns::state::Mover;
-use crate::patterns::time::Millis;
+use crate::patterns::time::Time;
 
 #[derive(Clone)]
 pub struct Holder {
@@ -24,11 +24,11 @@ impl Keyed for Holder {
 #[derive(Clone, Default)]
 pub struct Crowd {
     by_token: Sorted<Holder>,
-    by_deadline: Sorted<(Millis, TokenId)>,
+    by_deadline: Sorted<(Time, TokenId)>,
     by_tolerance: Sorted<(u64, Lease)>,
     /// Holders whose leases end by this time are forgotten. Nothing shows them, and they are freed
     /// a few at a time, so that no call stalls when very many lapse together.
-    forgotten: Millis,
+    forgotten: Time,
 }
 
 #[derive(Clone, Default)]
@@ -71,7 +71,7 @@ impl Holders {
     }
 
     /// The holders that are live at `now`, the soonest to lapse first.
-    pub fn live(&self, now: Millis) -> impl Iterator<Item = &Holder> {
+    pub fn live(&self, now: Time) -> impl Iterator<Item = &Holder> {
         let (one, crowd, now) = match self {
             Self::None => (None, None, now),
             Self::One(holder) => (Some(holder), None, now),
@@ -83,7 +83,7 @@ impl Holders {
         one.into_iter().chain(many).filter(move |holder| holder.lease.is_live(now))
     }
 
-    pub fn last_deadline(&self) -> Option<Millis> {
+    pub fn last_deadline(&self) -> Option<Time> {
         match self {
             Self::None => None,
             Self::One(holder) => Some(holder.lease.until),
@@ -93,7 +93,7 @@ impl Holders {
         }
     }
 
-    pub fn count_live(&self, now: Millis) -> u64 {
+    pub fn count_live(&self, now: Time) -> u64 {
         match self {
             Self::None => 0,
             Self::One(holder) => holder.lease.is_live(now).into(),
@@ -105,7 +105,7 @@ impl Holders {
     }
 
     /// Whether every live holder tolerates `count` holders.
-    pub fn all_tolerate(&self, count: u64, now: Millis) -> bool {
+    pub fn all_tolerate(&self, count: u64, now: Time) -> bool {
         match self {
             Self::None => true,
             Self::One(holder) => holder.tolerates >= count || !holder.lease.is_live(now),
@@ -130,7 +130,7 @@ impl Holders {
                 // Only after the clock has stepped back: the newcomer must not pass for forgotten.
                 if !holder.lease.is_live(crowd.forgotten) {
                     crowd.free_forgotten(usize::MAX);
-                    crowd.forgotten = 0;
+                    crowd.forgotten = Time::ZERO;
                 }
                 crowd.by_deadline.insert((holder.lease.until, holder.lease.token));
                 crowd.by_tolerance.insert((holder.tolerates, holder.lease));
@@ -147,7 +147,7 @@ impl Holders {
         if let Self::One(holder) = std::mem::take(self) { Some(holder) } else { None }
     }
 
-    pub fn forget_lapsed(&mut self, now: Millis) {
+    pub fn forget_lapsed(&mut self, now: Time) {
         let is_empty = match self {
             Self::None => return,
             Self::One(holder) => !holder.lease.is_live(now),

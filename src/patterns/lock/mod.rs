@@ -1,17 +1,18 @@
 //! Locks. One rule covers the mutex, the semaphore and the read-write lock: a request is granted
 //! when it and every present holder tolerate the new number of holders.
 
+mod claim;
 mod holders;
-#[cfg(test)]
-mod tests;
+
+use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
-use serde_bytes::Bytes;
 
+pub use self::claim::{Claim, Standing, Verdict, judge};
 use self::holders::{Holder, Holders};
-use super::lease::{Lease, Leased, MAX_LABEL, TokenId};
-use super::state::{Expiry, Field, Fields, Invalid, Kind, Mover, State, require};
-use super::time::{MAX_INTEGER, Micros, Millis, millis};
+use super::lease::{Lease, MAX_LABEL, Release, TokenId};
+use super::state::{Expiry, Field, Fields, Invalid, Leases, Loss, Mover, Profile, State, Waiters, require};
+use super::time::{MAX_INTEGER, Stamp, Time};
 
 /// What a `SHARED` holder tolerates.
 pub const ANY_NUMBER: u64 = u64::MAX;
@@ -28,70 +29,59 @@ pub struct Lock {
 #[derive(Serialize, Deserialize)]
 pub enum Effect<'a> {
     Grant {
-        now: Millis,
+        now: Time,
         lease: Lease,
         fence: u64,
         tolerates: u64,
-        #[serde(borrow)]
-        owner: &'a Bytes,
+        #[serde(borrow, with = "serde_bytes")]
+        owner: Cow<'a, [u8]>,
     },
     Extend(Lease),
     Release {
-        now: Millis,
+        now: Time,
         token: TokenId,
     },
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Decision {
-    Grant,
-    /// The token holds the lock already, with this fence.
-    Renew {
-        fence: u64,
-    },
-    /// Nothing changes before `retry_at`, unless the lock does.
-    Held {
-        retry_at: Option<Millis>,
-    },
-}
-
 impl Lock {
-    fn holder(&self, token: TokenId, now: Millis) -> Option<&Holder> {
+    fn holder(&self, token: TokenId, now: Time) -> Option<&Holder> {
         self.holders.get(token).filter(|holder| holder.lease.is_live(now))
     }
 
-    /// `has_turn` is false when others are waiting ahead of the caller.
-    pub fn acquire(&self, token: TokenId, tolerates: u64, has_turn: bool, now: Millis) -> Decision {
-        if let Some(holder) = self.holder(token, now) {
-            return Decision::Renew { fence: holder.fence };
-        }
-        let count = self.holders.count_live(now) + 1;
-        if has_turn && count <= tolerates && self.holders.all_tolerate(count, now) {
-            return Decision::Grant;
-        }
-        Decision::Held { retry_at: self.holders.live(now).next().map(|holder| holder.lease.until) }
+    fn deadline(&self, token: &[u8], now: Time) -> Option<Time> {
+        Some(self.holder(TokenId::of(token), now)?.lease.until)
     }
-}
 
-impl Leased for Lock {
-    fn extend(&self, token: &[u8], now: Millis, until: Millis) -> Option<Effect<'static>> {
+    pub fn extend<'a>(&self, token: &'a [u8], now: Time, until: Time) -> Option<Effect<'a>> {
         let token = self.holder(TokenId::of(token), now)?.lease.token;
         Some(Effect::Extend(Lease { until, token }))
     }
 
-    fn release(&self, token: &[u8], now: Millis) -> Option<Effect<'static>> {
+    pub fn release<'a>(&self, token: &[u8], _: &Release<'a>, now: Time) -> Option<Effect<'a>> {
         let token = self.holder(TokenId::of(token), now)?.lease.token;
         Some(Effect::Release { now, token })
     }
 }
 
 impl State for Lock {
-    const KIND: Kind = Kind::Lock;
+    const PROFILE: Profile = Profile {
+        number: 2,
+        type_name: c"pat-locks",
+        name: "lock",
+        loss: Loss::BreaksPromise,
+        waiters: Waiters::NeedTheKey,
+    };
+    const LEASES: Option<Leases<Self>> =
+        Some(Leases { deadline: Self::deadline, extend: Self::extend, release: Self::release });
     type Effect<'a> = Effect<'a>;
+
+    fn version(_: &Effect<'_>) -> u8 {
+        1
+    }
 
     fn apply(&mut self, effect: &Effect<'_>) -> Result<(), Invalid> {
         match *effect {
-            Effect::Grant { now, lease, fence, tolerates, owner } => {
+            Effect::Grant { now, lease, fence, tolerates, ref owner } => {
                 require(lease.is_live(now), "a lease ends before it starts")?;
                 require(fence <= MAX_INTEGER && tolerates > 0 && owner.len() <= MAX_LABEL, "a holder is out of range")?;
                 self.holders.forget_lapsed(now);
@@ -99,7 +89,7 @@ impl State for Lock {
                 self.holders.insert(Holder { lease, fence, tolerates, owner: owner[..].into() });
             }
             Effect::Extend(lease) => {
-                require(lease.until > 0, "a lease ends before it starts")?;
+                require(lease.until > Time::ZERO, "a lease ends before it starts")?;
                 if let Some(holder) = self.holders.remove(lease.token) {
                     self.holders.insert(Holder { lease, ..holder });
                 }
@@ -113,8 +103,8 @@ impl State for Lock {
     }
 
     fn snapshot(&self, emit: &mut dyn FnMut(&Effect<'_>)) {
-        for &Holder { lease, fence, tolerates, ref owner } in self.holders.live(0) {
-            emit(&Effect::Grant { now: 0, lease, fence, tolerates, owner: Bytes::new(owner) });
+        for &Holder { lease, fence, tolerates, ref owner } in self.holders.live(Time::ZERO) {
+            emit(&Effect::Grant { now: Time::ZERO, lease, fence, tolerates, owner: owner[..].into() });
         }
     }
 
@@ -122,8 +112,8 @@ impl State for Lock {
         self.holders.last_deadline().map_or(Expiry::Empty, Expiry::At)
     }
 
-    fn describe(&self, now: Micros) -> Fields<'_> {
-        let now = millis(now);
+    fn describe(&self, now: Stamp) -> Fields<'_> {
+        let now = now.time();
         let holders = self.holders.live(now).take(HOLDERS_SHOWN).map(|holder| {
             let permits = match holder.tolerates {
                 ANY_NUMBER => Field::text("shared"),
@@ -132,8 +122,10 @@ impl State for Lock {
             vec![
                 ("owner", Field::Bytes(&holder.owner)),
                 ("fence", Field::Number(holder.fence)),
-                ("ttl_ms", Field::Number(holder.lease.left(now))),
+                ("ttl_ms", Field::span(holder.lease.left(now))),
                 ("permits", permits),
+                // A fence is the time of its grant.
+                ("held_ms", Field::span(now.since(Stamp(holder.fence).time()))),
             ]
         });
         vec![("held", Field::Number(self.holders.count_live(now))), ("holders", Field::List(holders.collect()))]

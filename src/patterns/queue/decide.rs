@@ -6,8 +6,9 @@ use smallvec::{SmallVec, smallvec};
 use super::job::{Job, Place, Progress, Rank, Seq, Stored};
 use super::schedule::passed;
 use super::{Effect, Queue, Seqs, id_hash};
-use crate::patterns::lease::{Leased, Token, TokenId};
-use crate::patterns::time::{Micros, Millis, millis, next_stamp};
+use crate::patterns::lease::{Release, Token, TokenId};
+use crate::patterns::time::{Stamp, Time};
+use crate::patterns::untyped::{Micros, Millis, millis};
 
 /// How many jobs that have fallen due one pop sorts in, if it doesn't take more than that.
 pub(super) const DUE_PER_POP: usize = 512;
@@ -38,7 +39,7 @@ pub struct Pop {
 
 impl Pop {
     /// `tokens` has one for each job taken.
-    pub fn effect(&mut self, tokens: &[Token], until: Millis) -> Effect<'static> {
+    pub fn effect<'a>(&mut self, tokens: &[Token], until: Millis) -> Effect<'a> {
         let taken = self.taken.iter().zip(tokens).map(|(&seq, token)| (seq, token.id())).collect();
         Effect::Pop { due: std::mem::take(&mut self.due), until, taken }
     }
@@ -75,7 +76,7 @@ impl Queue {
         }
         let mut seq = highest.max(self.jobs.last().map_or(0, |job| job.seq));
         loop {
-            seq = next_stamp(now, seq).ok_or(Refusal::NoNumbersLeft)?;
+            seq = Stamp(now).serial_after(seq).ok_or(Refusal::NoNumbersLeft)?;
             if self.ids.len() == 0 || !self.has_given_id(itoa::Buffer::new().format(seq).as_bytes()) {
                 break;
             }
@@ -123,16 +124,18 @@ impl Queue {
     }
 
     fn leased_job(&self, token: &[u8], now: Millis) -> Option<&Job> {
-        self.job_of(token).filter(|job| job.lease().is_some_and(|lease| lease.is_live(now)))
+        self.job_of(token).filter(|job| job.lease().is_some_and(|lease| lease.is_live(Time(now))))
     }
-}
 
-impl Leased for Queue {
-    fn extend(&self, token: &[u8], now: Millis, until: Millis) -> Option<Effect<'static>> {
+    pub(super) fn deadline(&self, token: &[u8], Time(now): Time) -> Option<Time> {
+        Some(self.leased_job(token, now)?.lease()?.until)
+    }
+
+    pub(super) fn extend<'a>(&self, token: &'a [u8], Time(now): Time, Time(until): Time) -> Option<Effect<'a>> {
         Some(Effect::Move { seq: self.leased_job(token, now)?.seq, place: Place::Leased, at: until })
     }
 
-    fn release(&self, token: &[u8], now: Millis) -> Option<Effect<'static>> {
+    pub(super) fn release<'a>(&self, token: &[u8], _: &Release<'a>, Time(now): Time) -> Option<Effect<'a>> {
         let job = self.leased_job(token, now)?;
         let (place, at) =
             if job.is_out_of_tries() { (Place::Dead, now) } else { (Place::Delayed, job.return_time(now)) };

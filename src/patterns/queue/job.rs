@@ -8,7 +8,8 @@ use serde_bytes::Bytes;
 use crate::patterns::lease::{Lease, MAX_LABEL, TokenId};
 use crate::patterns::sorted::Keyed;
 use crate::patterns::state::{Invalid, require};
-use crate::patterns::time::{HOUR, MAX_INTEGER, MAX_SPAN, Millis, PackedSpan};
+use crate::patterns::time::{PackedSpan, Span, Time};
+use crate::patterns::untyped::{HOUR, MAX_INTEGER, MAX_SPAN, Millis};
 
 /// A job's number: it rises in order of arrival, and is the id of a job that was given none.
 pub type Seq = u64;
@@ -92,13 +93,13 @@ impl Job {
     pub fn new(&Stored { seq, priority, tries, backoff, progress, id, payload }: &Stored<'_>) -> Self {
         let Progress { place, at, attempts, token } = progress;
         let (data, id_len) = ([&id[..], payload].concat().into(), id.len() as u16);
-        Self { seq, priority, data, at, token, attempts, tries, backoff: PackedSpan::new(backoff), id_len, place }
+        Self { seq, priority, data, at, token, attempts, tries, backoff: PackedSpan::new(Span(backoff)), id_len, place }
     }
 
     pub fn stored(&self) -> Stored<'_> {
         let &Self { seq, priority, tries, .. } = self;
         let (id, payload) = (Bytes::new(self.given_id()), Bytes::new(self.payload()));
-        Stored { seq, priority, tries, backoff: self.backoff.get(), progress: self.progress(), id, payload }
+        Stored { seq, priority, tries, backoff: self.backoff.get().0, progress: self.progress(), id, payload }
     }
 
     pub fn given_id(&self) -> &[u8] {
@@ -126,7 +127,7 @@ impl Job {
     }
 
     pub fn lease(&self) -> Option<Lease> {
-        (self.place == Place::Leased).then_some(Lease { until: self.at, token: self.token })
+        (self.place == Place::Leased).then_some(Lease { until: Time(self.at), token: self.token })
     }
 
     pub fn is_out_of_tries(&self) -> bool {
@@ -137,7 +138,7 @@ impl Job {
     ///
     /// The jitter, up to a tenth more, comes from the token, so every server computes the same.
     pub fn return_time(&self, end: Millis) -> Millis {
-        let base = self.backoff.get();
+        let base = self.backoff.get().0;
         let doubled = base << self.attempts.saturating_sub(1).min(22);
         let pause = doubled.min(HOUR.max(base));
         end.saturating_add(pause + pause * (self.token.0 & 0xffff) / 0xffff / 10)

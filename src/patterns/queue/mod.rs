@@ -18,8 +18,9 @@ use self::job::{Place, Progress, Seq, Stored};
 use self::schedule::Schedule;
 use super::lease::TokenId;
 use super::sorted::Sorted;
-use super::state::{Expiry, Field, Fields, Invalid, Kind, Mover, State, require};
-use super::time::{Micros, Millis, millis};
+use super::state::{Expiry, Field, Fields, Invalid, Leases, Loss, Mover, Profile, State, Waiters, require};
+use super::time::Stamp;
+use super::untyped::Millis;
 
 /// A snapshot's effects end at this many jobs, or with the job that passes this many bytes.
 const JOBS_PER_EFFECT: usize = 256;
@@ -104,8 +105,20 @@ impl Queue {
 }
 
 impl State for Queue {
-    const KIND: Kind = Kind::Queue;
+    const PROFILE: Profile = Profile {
+        number: 5,
+        type_name: c"pat-queue",
+        name: "queue",
+        loss: Loss::BreaksPromise,
+        waiters: Waiters::OutlastTheKey,
+    };
+    const LEASES: Option<Leases<Self>> =
+        Some(Leases { deadline: Self::deadline, extend: Self::extend, release: Self::release });
     type Effect<'a> = Effect<'a>;
+
+    fn version(_: &Effect<'_>) -> u8 {
+        1
+    }
 
     fn apply(&mut self, effect: &Effect<'_>) -> Result<(), Invalid> {
         let ready = |job| Progress { place: Place::Ready, at: 0, ..job };
@@ -147,8 +160,8 @@ impl State for Queue {
         if self.jobs.len() == 0 { Expiry::Empty } else { Expiry::Never }
     }
 
-    fn describe(&self, now: Micros) -> Fields<'_> {
-        let census = self.schedule.census(millis(now));
+    fn describe(&self, now: Stamp) -> Fields<'_> {
+        let census = self.schedule.census(now.time().0);
         let counts =
             [("ready", census.ready), ("delayed", census.delayed), ("leased", census.leased), ("dead", census.dead)];
         counts.map(|(name, count)| (name, Field::Number(count as u64))).into()

@@ -3,7 +3,7 @@
 use super::job::{Job, Place, Rank, Seq};
 use crate::patterns::sorted::Sorted;
 use crate::patterns::state::Mover;
-use crate::patterns::time::Millis;
+use crate::patterns::untyped::Millis;
 
 type Timeline = Sorted<(Millis, Seq)>;
 

@@ -5,14 +5,16 @@ use rand::{RngExt, rngs::StdRng};
 use super::decide::DUE_PER_POP;
 use super::schedule::Census;
 use super::*;
-use crate::patterns::lease::{Leased, Token};
-use crate::patterns::testing::{START, Stored, fuzz, pick, saved, seeds};
-use crate::patterns::time::{HOUR, SECOND, micros};
+use crate::patterns::lease::{Release, Token};
+use crate::patterns::testing::{Replicated, fuzz, pick, saved, seeds};
+use crate::patterns::time::Time;
+use crate::patterns::untyped::START;
+use crate::patterns::untyped::{HOUR, SECOND, micros};
 
 const JOB: Push =
     Push { payload: b"job", id: b"", priority: 0, delay: 0, tries: 20, backoff: SECOND, max_len: 1_000_000 };
 
-impl Stored<Queue> {
+impl Replicated<Queue> {
     fn push(&mut self, push: &Push, now: Millis) -> Result<Seq, Refusal> {
         let (seq, effect) = self.state.push(push, micros(START) + self.log.len() as u64, micros(now))?;
         self.commit(&effect);
@@ -36,11 +38,11 @@ fn a_job_fits_in_64_bytes() {
 
 #[test]
 fn backoff_doubles_up_to_an_hour_and_twenty_tries_take_about_eight() {
-    let (mut queue, mut now) = (Stored::<Queue>::default(), START);
+    let (mut queue, mut now) = (Replicated::<Queue>::default(), START);
     queue.push(&JOB, now).unwrap();
     for attempt in 0..20 {
         let [(_, token)] = queue.pop(1, SECOND, now)[..] else { panic!("attempt {attempt}") };
-        assert!(queue.commit_any(queue.state.release(token.text(), now)));
+        assert!(queue.commit_any(queue.state.release(token.text(), &Release::default(), Time(now))));
         let Some(due) = queue.state.next_due() else { break };
         let pause = HOUR.min(SECOND << attempt);
         assert!((pause..=pause + pause / 10).contains(&(due - now)));
@@ -53,7 +55,7 @@ fn backoff_doubles_up_to_an_hour_and_twenty_tries_take_about_eight() {
 
 #[test]
 fn given_and_made_ids_never_collide() {
-    let mut queue = Stored::<Queue>::default();
+    let mut queue = Replicated::<Queue>::default();
     let made = queue.push(&JOB, START).unwrap();
     let mut push_with = |id: String| queue.push(&Push { id: id.as_bytes(), ..JOB }, START);
     assert_eq!(push_with(made.to_string()), Err(Refusal::Duplicate));
@@ -64,7 +66,7 @@ fn given_and_made_ids_never_collide() {
 
 #[test]
 fn a_flood_of_due_jobs_is_sorted_in_over_a_few_pops() {
-    let mut queue = Stored::<Queue>::default();
+    let mut queue = Replicated::<Queue>::default();
     (0..3 * DUE_PER_POP).for_each(|_| _ = queue.push(&Push { delay: 5, ..JOB }, START));
     let urgent = queue.push(&Push { delay: 5, priority: 1, ..JOB }, START).unwrap();
     let order: Vec<_> = (0..4).map(|_| queue.pop(1, HOUR, START + 5)[0].0).collect();
@@ -93,8 +95,8 @@ impl Naive {
     }
 }
 
-fn agree_with_a_list(seed: u64, rng: &mut StdRng) -> Stored<Queue> {
-    let (mut queue, mut model, mut now) = (Stored::<Queue>::default(), Vec::<Naive>::new(), START);
+fn agree_with_a_list(seed: u64, rng: &mut StdRng) -> Replicated<Queue> {
+    let (mut queue, mut model, mut now) = (Replicated::<Queue>::default(), Vec::<Naive>::new(), START);
     let (mut tokens, max_len) = (vec![token_for(1, 1)], pick(rng, &[3, 30, 400]));
     for step in 0..1500 {
         now += pick(rng, &[0, 0, 1, 9]);
@@ -102,7 +104,7 @@ fn agree_with_a_list(seed: u64, rng: &mut StdRng) -> Stored<Queue> {
         let owner = model.iter().position(|job| job.token.is_some_and(|own| own.text() == token.text()));
         let holder = owner.filter(|&owner| now < model[owner].leased_until);
         // The backoff has its own test, so the model takes it from the job.
-        let end_lease = |job: &mut Naive, queue: &Stored<Queue>, end| {
+        let end_lease = |job: &mut Naive, queue: &Replicated<Queue>, end| {
             (job.leased_until, job.due) = (end, queue.state.job(job.seq).unwrap().return_time(end));
         };
         match rng.random_range(0..14) {
@@ -143,9 +145,9 @@ fn agree_with_a_list(seed: u64, rng: &mut StdRng) -> Stored<Queue> {
             11 | 12 => {
                 let end = now + pick(rng, &[0, 25]);
                 let effect = if end == now {
-                    queue.state.release(token.text(), now)
+                    queue.state.release(token.text(), &Release::default(), Time(now))
                 } else {
-                    queue.state.extend(token.text(), now, end)
+                    queue.state.extend(token.text(), Time(now), Time(end))
                 };
                 assert_eq!(queue.commit_any(effect), holder.is_some(), "seed {seed}");
                 holder.inspect(|&holder| end_lease(&mut model[holder], &queue, end));
@@ -184,7 +186,7 @@ fn the_queue_agrees_with_a_naive_model() {
 
 #[test]
 fn an_effect_stays_small_however_long_the_queue() {
-    let mut queue = Stored::<Queue>::default();
+    let mut queue = Replicated::<Queue>::default();
     (0..5000).for_each(|_| _ = queue.push(&JOB, START));
     queue.pop(1, SECOND, START);
     assert!(queue.log.iter().all(|payload| payload.len() < 48));
@@ -194,7 +196,7 @@ fn an_effect_stays_small_however_long_the_queue() {
 #[test]
 fn the_decoder_survives_fuzzing() {
     let corpus: Vec<_> = seeds(1).flat_map(|(seed, mut rng)| agree_with_a_list(seed, &mut rng).log).collect();
-    fuzz::<Queue>(&corpus, |queue, now| {
+    fuzz::<Queue>(&corpus, |queue, Time(now)| {
         _ = queue.push(&Push { id: b"7", ..JOB }, 0, micros(now));
         assert!(queue.pop(5, now).taken.iter().chain(&queue.dead(5, now)).all(|&seq| queue.job(seq).is_some()));
     });

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::patterns::time::{Micros, Millis, micros};
+use crate::patterns::untyped::{Micros, Millis, micros};
 
 /// Packed, since the alignment of a `u128` would pad every key.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

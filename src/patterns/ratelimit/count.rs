@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::bucket::{self, Bucket};
 use super::log::Log;
 use super::tally::Tally;
-use crate::patterns::time::{Micros, Millis, micros, millis};
+use crate::patterns::untyped::{Micros, Millis, micros, millis};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Algo {

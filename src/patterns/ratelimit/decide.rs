@@ -2,7 +2,7 @@
 
 use super::count::{Algo, Count, Limit};
 use super::{Effect, Limits, RateLimit};
-use crate::patterns::time::{MAX_INTEGER, Micros, Millis, micros, millis};
+use crate::patterns::untyped::{MAX_INTEGER, Micros, Millis, micros, millis};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Request {

@@ -7,7 +7,7 @@
 use smallvec::SmallVec;
 
 use crate::patterns::state::{Mover, spilled_bytes};
-use crate::patterns::time::Millis;
+use crate::patterns::untyped::Millis;
 
 const PAGE: usize = 512;
 /// Two varints.

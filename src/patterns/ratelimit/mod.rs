@@ -16,8 +16,11 @@ pub use self::count::{Algo, Limit};
 use self::count::{Count, Meter};
 pub use self::decide::{Judgement, Request, TooManyCounts};
 use self::tally::Tally;
-use super::state::{Expiry, Field, Fields, Invalid, Kind, Mover, State, require, spilled_bytes};
-use super::time::{MAX_INTEGER, MAX_SPAN, MINUTE, Micros, Millis, micros, millis};
+use super::state::{
+    Expiry, Field, Fields, Invalid, Leases, Loss, Mover, Profile, State, Waiters, require, spilled_bytes,
+};
+use super::time::{Stamp, Time};
+use super::untyped::{MAX_INTEGER, MAX_SPAN, MINUTE, Micros, Millis, micros, millis};
 
 pub const MAX_COUNTS: usize = 8;
 /// A sliding window has at most one entry per unit and per millisecond. This bounds the lesser.
@@ -166,8 +169,19 @@ fn check_window(window: Millis) -> Result<(), Invalid> {
 }
 
 impl State for RateLimit {
-    const KIND: Kind = Kind::RateLimit;
+    const PROFILE: Profile = Profile {
+        number: 1,
+        type_name: c"pat-limit",
+        name: "ratelimit",
+        loss: Loss::Tolerable,
+        waiters: Waiters::Never,
+    };
+    const LEASES: Option<Leases<Self>> = None;
     type Effect<'a> = Effect;
+
+    fn version(_: &Effect) -> u8 {
+        1
+    }
 
     fn apply(&mut self, effect: &Effect) -> Result<(), Invalid> {
         match *effect {
@@ -227,10 +241,10 @@ impl State for RateLimit {
             count.lapses | (step - 1)
         });
         let penalty = (micros(self.shut_until) > self.clock).then_some(self.shut_until);
-        ends.max().max(penalty).map_or(Expiry::Empty, Expiry::At)
+        ends.max().max(penalty).map(Time).map_or(Expiry::Empty, Expiry::At)
     }
 
-    fn describe(&self, now: Micros) -> Fields<'_> {
+    fn describe(&self, Stamp(now): Stamp) -> Fields<'_> {
         let counts = self.live_counts(self.time(now)).map(|count| {
             vec![
                 ("algo", Field::text(count.algo.name())),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::patterns::time::Millis;
+use crate::patterns::untyped::Millis;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Tally {

@@ -2,12 +2,13 @@ use rand::{RngExt, rngs::StdRng};
 
 use super::decide::Verdict;
 use super::*;
-use crate::patterns::testing::{START, Stored, fuzz, pick, saved, seeds};
-use crate::patterns::time::{DAY, HOUR, SECOND};
+use crate::patterns::testing::{Replicated, fuzz, pick, saved, seeds};
+use crate::patterns::untyped::START;
+use crate::patterns::untyped::{DAY, HOUR, SECOND};
 
 const ALGOS: [Algo; 4] = [Algo::Sliding, Algo::Fixed, Algo::Approx, Algo::Gcra];
 
-type Key = Stored<RateLimit>;
+type Key = Replicated<RateLimit>;
 
 fn request(algo: Algo, cost: u64) -> Request {
     Request { algo, burst: None, cost, penalty: None, peek: false }
@@ -26,7 +27,7 @@ fn judge(
 
 impl Key {
     fn call_at(&mut self, request: Request, limits: &[(u64, Millis)], now: Micros) -> Verdict {
-        self.tick(millis(now));
+        self.tick(Time(millis(now)));
         let (verdict, effect) = judge(&self.state, request, limits, now).unwrap();
         assert!(effect.is_none() || (!request.peek && (verdict.allowed || request.penalty.is_some())));
         self.commit_any(effect);
@@ -272,7 +273,7 @@ fn mixed_traffic(seed: u64, rng: &mut StdRng, sizes: &[u64], windows: &[Millis])
         if rng.random_bool(0.05) {
             key.refund(pick(rng, sizes).max(1), millis(now));
         }
-        key.tick(millis(now));
+        key.tick(Time(millis(now)));
         let before = saved(&key.state);
         let verdict = key.call_at(request, &limits, now);
         assert!(verdict.remaining.max(verdict.reset_after).max(verdict.retry_after.unwrap_or(0)) <= MAX_INTEGER);
@@ -332,7 +333,7 @@ fn a_window_needs_under_four_bytes_a_request_at_any_pace() {
 fn the_decoder_survives_fuzzing() {
     let keys = seeds(16).map(|(seed, mut rng)| mixed_traffic(seed, &mut rng, &[1, 2, 9], &[7, 50, 333]));
     let corpus: Vec<_> = keys.flat_map(|key| [&saved(&key.state), &key.log[..key.log.len().min(8)]].concat()).collect();
-    fuzz::<RateLimit>(&corpus, |state, now| {
+    fuzz::<RateLimit>(&corpus, |state, Time(now)| {
         for (algo, window) in ALGOS.into_iter().flat_map(|algo| [(algo, 7), (algo, 50), (algo, 333)]) {
             let request = Request { penalty: Some(MAX_SPAN), ..request(algo, 1) };
             _ = judge(state, request, &[(MAX_INTEGER, window)], micros(now));

@@ -11,7 +11,7 @@ pub const CALLS: BadCalls = BadCalls {
         ("LOCK k 30 PERMITS 2 SHARED", "together"),
         ("LOCK k 30 NX", "ERR invalid option 'NX': expected WAIT, TOKEN, OWNER, SHARED or PERMITS"),
         ("RELEASE k \"\"", "invalid token"),
-        ("RELEASE k a b", "wrong number of arguments"),
+        ("RELEASE k a b", "invalid option 'b'"),
         ("LOCK k 30 OWNER $long", "xxx...': expected at most 1024 bytes"),
     ],
     wrong_type: &["LOCK @ 30", "EXTEND @ t 30", "RELEASE @ t"],
