@@ -20,7 +20,7 @@ on_each = set -e; for release in $(1); do \
 in_clients = set -e; export PATTERN_MODULE="$(CURDIR)/$(MODULE)" REDIS_SERVER="$${REDIS_SERVER:-redis-server}"; \
 	for client in $(CLIENTS); do $(MAKE) -C $$client $(1); done
 
-.PHONY: build server test-tools run cluster demo install dist bench bench-modes bench-clients \
+.PHONY: build server run cluster demo install dist bench bench-modes \
 	test test-matrix test-clients test-monitoring test-examples test-valgrind test-install chaos fuzz lint
 
 build:
@@ -29,9 +29,6 @@ build:
 
 server:
 	@scripts/need redis-server
-
-test-tools:
-	@scripts/need git libfaketime
 
 run: server build
 	@scripts/run
@@ -53,7 +50,7 @@ install: $(MODULE)
 	sed 's|^loadmodule .*|loadmodule "$(MODULES)/libredis_patterns.so"|' redis.conf >"$(SHARE)/redis-patterns/redis.conf"
 
 # A rule for the file, so that `sudo make install` after `make` needs no cargo.
-$(MODULE): Cargo.toml Cargo.lock $(wildcard commands.json) $(shell find src -name '*.rs')
+$(MODULE): Cargo.toml Cargo.lock $(shell find src -name '*.rs')
 	@$(MAKE) --no-print-directory build
 	@touch $@
 
@@ -61,13 +58,13 @@ dist: build
 	@scripts/need dpkg-deb
 	@scripts/dist
 
-test: server test-tools build
+test: server build
 	cargo test --locked --lib --test server
 
-test-matrix: test-tools build
+test-matrix: build
 	@$(call on_each,$(MATRIX),cargo test --locked --quiet --test server)
 
-chaos: test-tools build
+chaos: build
 	@$(call on_each,$(SPREAD),ROUNDS=$${ROUNDS:-3} cargo test --locked --quiet --test chaos -- --nocapture)
 
 fuzz:
@@ -76,7 +73,7 @@ fuzz:
 
 # Needs a server that links jemalloc dynamically, as Debian's does, or Valgrind sees no heap.
 # The tests left out need the real allocator, or more speed than Valgrind leaves.
-test-valgrind: server test-tools build
+test-valgrind: server build
 	@scripts/need valgrind
 	SERVER_WRAPPER="valgrind --quiet --soname-synonyms=somalloc=*jemalloc* --leak-check=full \
 		--suppressions=$(CURDIR)/tests/valgrind.supp --show-leak-kinds=definite --child-silent-after-fork=yes --error-markers=VALGRIND-ERROR,END" \
@@ -100,10 +97,6 @@ test-install: server dist
 # ONLY takes sections and words from job names, such as ONLY="cpu lock". See docs/benchmarks.md.
 bench: build
 	@scripts/bench redis-8.8 $(ONLY)
-	@$(if $(ONLY),,$(MAKE) --no-print-directory bench-clients)
-
-bench-clients: build
-	@REDIS_SERVER=$$(scripts/server redis-8.8) || exit; $(call in_clients,bench)
 
 bench-modes: build
 	@set -e; for release in $(SPREAD); do scripts/bench $$release modes $(ONLY); done
@@ -111,7 +104,8 @@ bench-modes: build
 lint: $(EXAMPLE_TOOLS)
 	@scripts/need cc libclang shellcheck luacheck npm
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets --test chaos --test examples --all-features -- -D warnings
+	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
+	cargo clippy --locked --test chaos --test examples -- -D warnings
 	shellcheck .ci/run scripts/*
 	luacheck --quiet --std lua51 --read-globals redis -- monitoring
 	checker=$$(scripts/conda lua-language-server 3) && $$checker --check monitoring --logpath target/lua --metapath target/lua
