@@ -2,3 +2,4 @@
 
 pub mod events;
 mod metrics;
+mod replay;

@@ -21,6 +21,7 @@ mod operations;
 mod payloads;
 mod persistence;
 mod registration;
+mod replay;
 mod upgrade;
 
 mod waiting;
