@@ -1,19 +1,16 @@
-//! `AUDIT`: a scan in slices, with only its caller parked.
+//! `AUDIT`: what uses the memory, and which settings are risky.
 
-use std::collections::VecDeque;
-
+use super::walk::{self, DEFAULT_TOP, Glob, Inquiry};
 use crate::error::{Error, Result};
 use crate::executor::{Call, Outcome, Request, command};
-use crate::grammar::{Count, Label, Positive, choice, value};
-use crate::host::{self, Arg, BlockedClient, Chore, Ctx, Global, KeyType, Next, OwnedStr, Scan};
-use crate::patterns::audit::{Census, KeyFacts, ServerFacts, glob_matches};
+use crate::grammar::{Count, Positive, choice};
+use crate::host::{self, Ctx, Key, KeyType, OwnedStr};
+use crate::patterns::audit::{Census, KeyFacts, ServerFacts};
+use crate::patterns::state::Expiry;
 use crate::patterns::stored::Kind;
+use crate::upkeep::expiry;
 use crate::upkeep::policy::{Eviction, Policy};
 
-/// Buckets of the keyspace visited in one step.
-const BUCKETS: usize = 64;
-
-value! { Glob: &'a [u8], Pattern, |args, name| <Label as crate::grammar::Syntax>::parse(args, name) }
 choice! { IsJson: bool { TEXT => false, JSON => true } }
 
 command! {
@@ -29,104 +26,61 @@ command! {
 }
 
 struct Audit {
-    caller: BlockedClient,
-    user: OwnedStr,
-    db: i32,
-    pattern: Option<Vec<u8>>,
     top: usize,
     as_json: bool,
-    scan: Scan,
+    unmeasured: Vec<Unmeasured>,
     census: Census,
 }
 
-/// Audits take turns, so that many at once stall the server no longer than one.
-static RUNNING: Global<VecDeque<Audit>> = Global::new(VecDeque::new());
-
-static AUDITING: Chore = Chore::new();
+struct Unmeasured {
+    name: OwnedStr,
+    has_ttl: bool,
+    is_queue: bool,
+}
 
 impl Request for StartAudit<'_> {
     fn attempt<'c>(&'c self, call: &'c Call<'c>) -> Result<Outcome<'c>> {
-        let ctx = call.ctx;
-        if ctx.is_cluster() && host::is_replica() {
+        if call.ctx.is_cluster() && host::is_replica() {
             return Err(Error::new(
                 "ERR a cluster replica won't measure its keys for a module: run PATTERN.AUDIT on its primary",
             ));
         }
-        if !ctx.may_block() {
-            return Err(Error::new(
-                "ERR PATTERN.AUDIT can't run inside MULTI or a script, where it would stall the server",
-            ));
-        }
         let audit = Audit {
-            user: ctx.user_name(),
-            caller: BlockedClient::new(ctx, []).ok_or_else(Error::internal)?,
-            db: ctx.db(),
-            pattern: self.pattern.map(Vec::from),
-            top: self.top.unwrap_or(20) as usize,
+            top: self.top.unwrap_or(DEFAULT_TOP) as usize,
             as_json: self.as_json == Some(true),
-            scan: Scan::new(),
+            unmeasured: Vec::new(),
             census: Census::new(self.depth.unwrap_or(1) as usize),
         };
-        RUNNING.with(ctx, |running| running.push_back(audit));
-        AUDITING.define(take_turn);
-        AUDITING.wake(ctx);
-        Ok(Outcome::Answered)
+        walk::start(call.ctx, "AUDIT", self.pattern, Box::new(audit))
     }
 }
 
-fn take_turn(ctx: &Ctx) -> Next {
-    let Some(mut audit) = RUNNING.with(ctx, VecDeque::pop_front) else { return Next::Done };
-    if !audit.caller.is_gone(ctx) {
-        match host::guarded(|| audit.slice(ctx)).unwrap_or_else(|| Err(Error::internal())) {
-            Ok(true) => RUNNING.with(ctx, |running| running.push_back(audit)),
-            outcome => _ = audit.caller.serve(ctx, |ctx| ctx.answer_with(|| outcome.and_then(|_| audit.finish(ctx)))),
-        }
+impl Inquiry for Audit {
+    fn see(&mut self, _: &Ctx, key: &Key) {
+        // Under a `volatile-*` policy, locks and records have no TTL on the server, and the module ends them.
+        let has_ttl = key.expiry().is_some() || expiry::of_key(key).is_some_and(|(_, expiry)| expiry != Expiry::Never);
+        let is_queue = key.key_type() == KeyType::Ours(Kind::Queue);
+        self.unmeasured.push(Unmeasured { name: key.name().into(), has_ttl, is_queue });
     }
-    Next::More
-}
 
-impl Audit {
-    /// False once the scan is over.
-    fn slice(&mut self, ctx: &Ctx) -> Result<bool> {
-        let user = ctx.user(&self.user).ok_or_else(|| Error::new("ERR the caller's user was deleted"))?;
-        ctx.select(self.db);
-        let mut found = Vec::new();
-        for _ in 0..BUCKETS {
-            let more = self.scan.step(ctx, |key| {
-                let name = key.name();
-                if self.pattern.as_ref().is_none_or(|pattern| glob_matches(pattern, name.bytes()))
-                    && user.may_read(name)
-                {
-                    found.push((OwnedStr::from(name), key.expiry().is_some(), key.key_type()));
-                }
-            });
-            for (name, has_ttl, key_type) in found.drain(..) {
+    fn catch_up(&mut self, ctx: &Ctx) -> Result {
+        for Unmeasured { name, has_ttl, is_queue } in self.unmeasured.drain(..) {
+            let bytes = match ctx.call(c"MEMORY", &["USAGE".into(), (&*name).into()]) {
                 // A cluster node refuses for a key whose slot it no longer serves.
-                let usage = ctx.call(c"MEMORY", &["USAGE".into(), (&*name).into()]);
-                let bytes = match usage {
-                    Err(error) if error.text().contains("non local key") => continue,
-                    usage => usage?.get().number().unwrap_or(0),
-                };
-                let is_queue = key_type == KeyType::Ours(Kind::Queue);
-                self.census.add(&KeyFacts { name: name.bytes(), bytes, has_ttl, is_queue });
-            }
-            if !more {
-                return Ok(false);
-            }
+                Err(error) if error.text().contains("non local key") => continue,
+                usage => usage?.get().number().unwrap_or(0),
+            };
+            self.census.add(&KeyFacts { name: name.bytes(), bytes, has_ttl, is_queue });
         }
-        Ok(true)
+        Ok(())
     }
 
-    fn finish(&self, ctx: &Ctx) -> Result {
+    fn reply(&self, ctx: &Ctx) -> Result {
         let keys_stats = host::info(ctx, c"commandstats", c"cmdstat_keys").unwrap_or_default();
         let server = ServerFacts {
             has_maxmemory: Policy::current(ctx).limit > 0.0,
-            evicts: Policy::current(ctx).eviction != Eviction::None,
+            evicts_any_key: Policy::current(ctx).eviction == Eviction::AnyKey,
             has_aof: ctx.has_aof(),
-            default_may_replay: ctx
-                .call(c"ACL", &["DRYRUN", "default", "PATTERN.APPLY", "k", "p"].map(Arg::from))
-                .ok()
-                .is_none_or(|answer| answer.get().bytes() == b"OK"),
             keys_calls: keys_stats.split(',').find_map(|stat| stat.strip_prefix("calls=")?.parse().ok()).unwrap_or(0),
         };
         let report = self.census.report(self.top, &server);

@@ -13,3 +13,4 @@ mod lock;
 mod queue;
 mod ratelimit;
 mod topic;
+mod walk;

@@ -67,6 +67,16 @@ fn each_finding_appears_with_its_cause() {
 }
 
 #[test]
+fn under_a_volatile_policy_locks_and_records_are_neither_at_risk_nor_a_leak() {
+    let server = Server::with(&["maxmemory 100mb", "maxmemory-policy volatile-lfu"]);
+    let mut c = server.client();
+    c.all((0..100).flat_map(|n| [format!("PATTERN.LOCK lock:{n} 1h"), format!("PATTERN.IDEMBEGIN once:{n} LEASE 1h")]));
+    assert_eq!(c.run("TTL lock:0"), "-1");
+    assert_eq!(findings(&mut c), [""; 0]);
+    assert_eq!(report(&mut c, "")["prefixes"][0]["no_ttl"], 0);
+}
+
+#[test]
 fn binary_names_reach_the_report_as_printable_text() {
     let server = Server::start();
     let mut c = server.client();

@@ -1,4 +1,4 @@
-//! The memory audit: totals per key prefix, in bounded memory.
+//! What `AUDIT` and `LIST` keep of a walk over all keys, in bounded memory. This file has the totals per prefix.
 
 mod glob;
 mod report;

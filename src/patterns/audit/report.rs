@@ -13,10 +13,8 @@ const LEAKS_NAMED: usize = 5;
 
 pub struct ServerFacts {
     pub has_maxmemory: bool,
-    pub evicts: bool,
+    pub evicts_any_key: bool,
     pub has_aof: bool,
-    /// Whether the default ACL user may run `PATTERN.APPLY`.
-    pub default_may_replay: bool,
     pub keys_calls: u64,
 }
 
@@ -92,9 +90,9 @@ impl Census {
             "No maxmemory is set, so the server can grow until the system kills it. Set maxmemory to about two thirds of its RAM.".into(),
         );
         find(
-            server.evicts,
+            server.evicts_any_key,
             "eviction-policy",
-            "The maxmemory-policy can evict held locks and idempotency records. Set it to noeviction; cache entries still give way.".into(),
+            "The maxmemory-policy can evict held locks, idempotency records and queues. Set it to volatile-lfu, which spares them and every key with no TTL.".into(),
         );
         find(
             !leaks.is_empty(),
@@ -130,11 +128,6 @@ impl Census {
                 "Queues with no AOF: {}. A restart loses every job since the last snapshot. Set appendonly yes.",
                 self.all.queues
             ),
-        );
-        find(
-            server.has_aof && !server.default_may_replay,
-            "default-user-denied",
-            "Servers other than Redis 8.8 and later replay the AOF's transactions as the default user, which is denied here, so a restart would lose writes. Give it all permissions and a secret password.".into(),
         );
         find(
             self.overflowed,
