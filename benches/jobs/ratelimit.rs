@@ -19,6 +19,7 @@ pub fn jobs(scale: usize) -> Vec<Job> {
         let lua = rival("Lua", [("@windows 3 {$k}a {$k}b {$k}c 100 10000 1000 60000 10000 3600000", allowed)]);
         job(name, keys, [module([(call, allowed)]), sets, lua.times_less(4.0)])
     };
+    let plain = || floor("plain RATELIMIT", [("PATTERN.RATELIMIT $k 100 60", allowed)]).at_most(1.15);
     let spends = [
         job(
             "sliding window",
@@ -77,6 +78,35 @@ pub fn jobs(scale: usize) -> Vec<Job> {
         ),
     ];
     let mut jobs = Vec::from(spends.map(Job::creating));
+    jobs.extend([
+        job("limit with RECEIPT", keys, [module([("PATTERN.RATELIMIT $k 100 60 RECEIPT", allowed)]), plain()]),
+        // With so few keys, nearly every call is a booking.
+        job(
+            "limit with RESERVE",
+            keys / 100,
+            [
+                module([("PATTERN.RATELIMIT $k 100 60 RESERVE 3650d", allowed)]),
+                floor("plain RATELIMIT", [("PATTERN.RATELIMIT $k 100000 60", allowed)]).at_most(1.15),
+                rival("Lua", [("@reserve 1 $k 100 60000 315360000000", allowed)]),
+            ],
+        ),
+        job(
+            "spend and settle by receipt",
+            keys,
+            [
+                module([
+                    ("PATTERN.RATELIMIT $k 900000 60 COST 1500 RECEIPT", allowed),
+                    ("PATTERN.REFUND $k 1 RECEIPT $e", one),
+                ]),
+                floor("SET PX, DECR", [("SET $k 1 PX 60000", done), ("DECR $k", done)]),
+            ],
+        ),
+        job(
+            "monthly quota in a zone",
+            keys,
+            [module([("PATTERN.RATELIMIT $k 5000 1mo ALGO FIXED ZONE America/New_York", allowed)]), set()],
+        ),
+    ]);
     for limit in [100, 10_000, 1_000_000] {
         let setup = move |client: &mut Client, prefix: &str| {
             let oldest = now_ms().cast_unsigned() - limit;

@@ -33,5 +33,18 @@ pub const SCRIPTS: &[(&str, &str)] = &[
          if used > 0 + ARGV[1] then redis.call('DECR', KEYS[1]) return {0, 0, redis.call('PTTL', KEYS[1])} end
          return {1, ARGV[1] - used, redis.call('PTTL', KEYS[1])}",
     ),
+    // Books a time in one exact window: the limit, the window and the longest wait.
+    (
+        "reserve",
+        timed!(
+            "local oldest = redis.call('LINDEX', KEYS[1], ARGV[1] - 1)
+             local at = oldest and math.max(now, oldest + ARGV[2]) or now
+             if at - now > 0 + ARGV[3] then return {0, at - now} end
+             redis.call('LPUSH', KEYS[1], string.format('%d', at))
+             if oldest then redis.call('RPOP', KEYS[1]) end
+             redis.call('PEXPIREAT', KEYS[1], string.format('%d', at + ARGV[2]))
+             return {1, at - now}"
+        ),
+    ),
     ("refund", "return redis.call('RPOP', KEYS[1]) and 1 or 0"),
 ];

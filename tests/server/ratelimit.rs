@@ -1,6 +1,8 @@
-use kit::{Server, now_ms, run, until_past};
+use kit::{Config, Server, now_ms, run, until_past};
 
 const ALGOS: [&str; 4] = ["SLIDING", "FIXED", "APPROX", "GCRA"];
+const MINUTE: i64 = 60_000;
+const HOUR: i64 = 60 * MINUTE;
 
 #[test]
 fn a_hundred_calls_at_one_instant_admit_exactly_the_limit() {
@@ -106,4 +108,132 @@ fn a_call_passes_at_its_retry_time_and_an_idle_key_goes() {
         assert_eq!(c.run(&call)[0], "1", "{algo}");
         c.until_reply("DBSIZE", "0");
     }
+}
+
+#[test]
+fn each_limit_has_its_own_algorithm_cost_and_penalty() {
+    let server = Server::start();
+    let mut c = server.client();
+    let call = "PATTERN.RATELIMITALL 2 user tenant 2 1h 1 1d ALGO sliding gcra BURST 0 4000 COST 1 1500 PENALTY 2d 0";
+    assert_eq!([c.run(call), c.run(call)].map(|reply| reply[1].int()), [1, 0]);
+    assert_eq!(c.run(call)[0], "0");
+    let [user, tenant] = ["user", "tenant"].map(|key| run!(c, "PATTERN.INSPECT {key}"));
+    assert_eq!([&user, &tenant].map(|key| key["counts"][0]["used"].int()), [2, 3000]);
+    assert_eq!([&user, &tenant].map(|key| key["counts"][0]["algo"].text()), ["sliding", "gcra"]);
+    assert_eq!([&user, &tenant].map(|key| key["penalty_ms"].int() > 0), [true, false]);
+}
+
+#[test]
+fn good_logins_do_not_keep_old_failures_alive() {
+    let server = Server::with_clock(&[]);
+    let mut c = server.client();
+    let login = "PATTERN.RATELIMIT login 5 1h PENALTY 1d";
+    c.all([login; 4]);
+    for _ in 0..15 {
+        server.step_clock(12 * MINUTE);
+        assert_eq!(c.run(login)[0], "1");
+        assert_eq!(c.run("PATTERN.REFUND login 1"), "1");
+    }
+    assert_eq!([c.run(login), c.run(login)].map(|reply| reply[1].int()), [4, 3]);
+}
+
+#[test]
+fn an_estimate_is_settled_on_the_primary_and_its_replica() {
+    let server = Server::with_clock(&[]);
+    let replica = server.replica(&[]);
+    let mut c = server.client();
+    let estimate = "PATTERN.RATELIMITALL 2 requests tokens 60 1h 9000 1h COST 1 1500 RECEIPT";
+    let receipts = [0; 3].map(|_| {
+        server.step_clock(25 * MINUTE);
+        c.run(estimate)[5].text()
+    });
+    assert_eq!(run!(c, "PATTERN.REFUND tokens 600 RECEIPT {}", receipts[1]), "600");
+    assert_eq!(run!(c, "PATTERN.REFUND requests 600 RECEIPT {}", receipts[1]), "1");
+    server.step_clock(25 * MINUTE);
+    c.assert_no_write("tokens", |c| {
+        assert_eq!(run!(c, "PATTERN.REFUND tokens 600 RECEIPT {}", receipts[0]), "0");
+        assert_eq!(run!(c, "PATTERN.REFUND tokens 0 RECEIPT {}", receipts[2]), "0");
+        for free in ["COST 0", "COST 0 FORCE", "PEEK", "COST 9000"] {
+            let reply = run!(c, "PATTERN.RATELIMIT tokens 9000 1h {free} RECEIPT");
+            assert!(reply[1] == "6600" && reply[5].is_nil(), "{free}: {reply}");
+        }
+    });
+    assert_eq!(c.run("PATTERN.RATELIMIT tokens 9000 1h COST 7000 FORCE"), "[1, 0, 0, 3600000, 0]");
+    assert_eq!(c.run("PATTERN.RATELIMIT tokens 9000 1h COST 0")[0], "0");
+    server.sync(&replica);
+    assert_eq!(server.digest(), replica.digest());
+}
+
+#[test]
+fn forty_workers_are_booked_in_order_and_the_bookings_outlast_a_restart() {
+    let mut server = Server::with(&["appendonly yes", "appendfsync always"]);
+    let replies = server.client().all(["PATTERN.RATELIMIT partner 5 1h RESERVE 1d"; 40]);
+    for (worker, reply) in replies.iter().enumerate() {
+        assert_eq!((reply[0].int(), (reply[2].int() + HOUR / 2) / HOUR), (1, worker as i64 / 5));
+    }
+    server.restart();
+    server.client().assert_no_write("partner", |c| {
+        assert_eq!(c.run("PATTERN.REFUND partner 5"), "0");
+        let refusal = c.run("PATTERN.RATELIMIT partner 5 1h RESERVE 7h");
+        assert_eq!((refusal[0].int(), (refusal[2].int() + HOUR / 2) / HOUR), (0, 8));
+    });
+}
+
+#[test]
+fn a_quota_starts_again_at_local_midnight() {
+    // Half past midnight on Sunday 31 October 2027 in Berlin, a day of 25 hours that ends a week and a month.
+    let server = Config::new(&[]).clock_at(1_824_935_400_000).start();
+    let mut c = server.client();
+    let calls = ["1d", "86400", "1w", "1MO"]
+        .map(|window| format!("PATTERN.RATELIMIT {window} 1 {window} ALGO FIXED ZONE europe/berlin"));
+    let mut allowed = || c.all(&calls).iter().map(|reply| reply[0].int()).collect::<Vec<_>>();
+    assert_eq!(allowed(), [1; 4]);
+    server.step_clock(24 * HOUR);
+    assert_eq!(allowed(), [0; 4]);
+    server.step_clock(30 * MINUTE);
+    assert_eq!(allowed(), [1; 4]);
+}
+
+#[test]
+fn a_limit_works_again_once_a_clock_that_was_a_day_ahead_is_corrected() {
+    let server = Server::with_clock(&[]);
+    let replica = server.replica(&[]);
+    let mut c = server.client();
+    for step in [24 * HOUR, -24 * HOUR] {
+        server.step_clock(step);
+        for algo in ALGOS {
+            let replies = c.transaction(vec![format!("PATTERN.RATELIMIT {algo} 3 1h ALGO {algo}"); 5]);
+            assert_eq!(replies.column(0), "[1, 1, 1, 0, 0]", "{algo}");
+            assert!(run!(c, "PTTL {algo}").int() < 3 * HOUR);
+        }
+        let refusal = &c.all(["PATTERN.RATELIMIT shut 1 1h PENALTY 2h"; 2])[1];
+        assert!(refusal[0] == "0" && refusal[2].int() < 3 * HOUR, "{refusal}");
+    }
+    server.step_clock(3 * HOUR);
+    assert_eq!(c.run("PATTERN.RATELIMIT shut 1 1h")[0], "1");
+    server.sync(&replica);
+    assert_eq!(server.digest(), replica.digest());
+}
+
+#[test]
+fn a_count_ends_on_time_although_its_key_lost_its_ttl() {
+    let server = Server::with_clock(&[]);
+    let mut c = server.client();
+    c.all(["PATTERN.RATELIMIT k 1 1h", "PATTERN.RATELIMIT k 1 1h PENALTY 2h", "PERSIST k"]);
+    server.step_clock(3 * HOUR);
+    assert_eq!(c.run("PATTERN.RATELIMIT k 1 1h")[0], "1");
+    assert!(c.run("PTTL k").int() > 0);
+}
+
+#[test]
+fn a_key_counts_its_refusals_on_this_server_alone() {
+    let server = Server::start();
+    let replica = server.replica(&[]);
+    let mut c = server.client();
+    c.all(["PATTERN.RATELIMITALL 2 tight wide 1 1h 9 1h"; 4]);
+    c.run("PATTERN.RATELIMIT tight 1 1h PEEK");
+    assert_eq!(["tight", "wide"].map(|key| run!(c, "PATTERN.INSPECT {key}")["refused"].int()), [3, 0]);
+    server.sync(&replica);
+    assert_eq!(replica.client().run("PATTERN.INSPECT tight")["refused"], "0");
+    assert_eq!(server.digest(), replica.digest());
 }

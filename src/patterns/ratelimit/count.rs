@@ -1,36 +1,10 @@
 //! One algorithm's count over one window.
 
-use serde::{Deserialize, Serialize};
-
 use super::bucket::{self, Bucket};
 use super::log::Log;
 use super::tally::Tally;
-use crate::patterns::untyped::{Micros, Millis, micros, millis};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Algo {
-    Sliding,
-    Fixed,
-    Approx,
-    Gcra,
-}
-
-impl Algo {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Sliding => "sliding",
-            Self::Fixed => "fixed",
-            Self::Approx => "approx",
-            Self::Gcra => "gcra",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Limit {
-    pub limit: u64,
-    pub window: Millis,
-}
+use super::window::{Algo, CountId};
+use crate::patterns::time::{MINUTE, Span, Stamp, Time};
 
 #[derive(Clone)]
 pub enum Meter {
@@ -39,144 +13,210 @@ pub enum Meter {
     Bucket(Bucket),
 }
 
+/// Which units a refund takes.
+#[derive(Clone, Copy)]
+pub enum Source {
+    /// Only for replaying format version 1.
+    Oldest,
+    Newest,
+    Charge {
+        at: Stamp,
+        cost: u64,
+    },
+}
+
 #[derive(Clone)]
 pub struct Count {
-    pub algo: Algo,
-    /// From 1 ms to ten years.
-    pub window: Millis,
-    pub meter: Meter,
+    pub id: CountId,
     /// From this time on the count holds nothing.
-    pub lapses: Millis,
+    pub lapses: Time,
+    pub meter: Meter,
 }
 
 impl Count {
-    pub fn new(algo: Algo, window: Millis) -> Self {
-        let meter = match algo {
+    #[inline]
+    pub fn empty(id: CountId) -> Self {
+        let meter = match id.algo {
             Algo::Sliding => Meter::Log(Log::default()),
             Algo::Fixed | Algo::Approx => Meter::Tally(Tally::default()),
             Algo::Gcra => Meter::Bucket(Bucket::default()),
         };
-        Self { algo, window, meter, lapses: 0 }
+        Self { id, lapses: Time::ZERO, meter }
     }
 
-    pub fn is_live(&self, now: Micros) -> bool {
-        millis(now) < self.lapses
+    #[inline(always)]
+    pub fn of(id: CountId, meter: Meter) -> Self {
+        let mut count = Self { id, lapses: Time::ZERO, meter };
+        count.settle();
+        count
     }
 
-    fn weighted(&self) -> bool {
-        self.algo == Algo::Approx
+    /// Brings `lapses` in line with the meter.
+    #[inline(always)]
+    pub fn settle(&mut self) {
+        self.lapses = match &self.meter {
+            Meter::Log(log) => log.newest().map_or(Time::ZERO, |at| at + self.id.window),
+            Meter::Tally(tally) => tally.lapses(self.id),
+            Meter::Bucket(bucket) => bucket.lapses(),
+        };
     }
 
-    /// The oldest millisecond that a sliding window covers at `now`.
-    fn window_start(&self, now: Micros) -> Millis {
-        (millis(now) + 1).saturating_sub(self.window)
+    #[inline]
+    pub fn is_live(&self, now: Stamp) -> bool {
+        now.time() < self.lapses
+    }
+
+    /// `lapses`, rounded up to a step of about an eighth of the window, so that few calls move the key's TTL.
+    #[inline]
+    pub fn expires(&self) -> Time {
+        let step = (self.id.window / 8).clamp(Span(64), MINUTE).0.next_power_of_two();
+        Time(self.lapses.0 | (step - 1))
     }
 
     /// Units in use at `now`, for a caller whose rate is `limit`.
-    pub fn used(&self, now: Micros, limit: u64) -> u64 {
+    #[inline(always)]
+    pub fn used(&self, now: Stamp, limit: u64) -> u64 {
         match &self.meter {
-            Meter::Log(log) => log.units_since(self.window_start(now)),
-            Meter::Tally(tally) => tally.at(millis(now), self.window, self.weighted()).used(millis(now), self.window),
-            Meter::Bucket(bucket) => bucket.at(now, limit).used(self.window),
+            Meter::Log(log) => log.used(self.id.window, now.time()),
+            Meter::Tally(tally) => tally.at(now.time(), self.id).used(now.time(), self.id.window),
+            Meter::Bucket(bucket) => bucket.at(now, limit).used(self.id.window),
         }
     }
 
     /// When at most `allowed` units will be in use, given that more are now.
-    pub fn falls_to(&self, allowed: u64, now: Micros, limit: u64) -> Micros {
-        let (window, weighted) = (self.window, self.weighted());
+    pub fn falls_to(&self, allowed: u64, now: Stamp, limit: u64) -> Stamp {
         let time = match &self.meter {
-            Meter::Log(log) => micros(log.lapse_that_leaves(allowed).map_or(0, |at| at + window)),
-            Meter::Tally(tally) => micros(tally.at(millis(now), window, weighted).falls_to(allowed, window, weighted)),
-            Meter::Bucket(bucket) => bucket.at(now, limit).falls_to(bucket::debt(allowed, window)),
+            Meter::Log(log) => log.falls_to(allowed, self.id.window).stamp(),
+            Meter::Tally(tally) => tally.at(now.time(), self.id).falls_to(allowed, self.id).stamp(),
+            Meter::Bucket(bucket) => bucket.at(now, limit).falls_to(bucket::debt(allowed, self.id.window)),
         };
-        time.min(micros(self.lapses))
+        time.min(self.lapses.stamp())
     }
 
-    /// When the count will be empty, for a caller whose rate is `limit`.
-    pub fn whole_at(&self, now: Micros, limit: u64) -> Micros {
-        match self.meter {
-            Meter::Bucket(_) if limit > 0 => self.falls_to(0, now, limit),
-            _ => micros(self.lapses),
-        }
-    }
-
-    /// When the count would be empty if `cost` were spent now.
-    pub fn whole_after(&self, cost: u64, now: Micros, limit: u64) -> Micros {
-        let (window, weighted) = (self.window, self.weighted());
+    /// When the count would be empty if `cost`, which may be 0, were spent now.
+    #[inline(always)]
+    pub fn whole_at(&self, cost: u64, now: Stamp, limit: u64) -> Stamp {
         match &self.meter {
-            Meter::Log(_) => micros(millis(now) + window),
-            Meter::Tally(tally) => {
-                micros(Tally { current: cost, ..tally.at(millis(now), window, weighted) }.lapses(window, weighted))
+            Meter::Bucket(bucket) if cost > 0 => {
+                bucket.at(now, limit).plus(bucket::debt(cost, self.id.window)).falls_to(0)
             }
-            Meter::Bucket(bucket) => self.charged(*bucket, cost, now, limit).falls_to(0),
+            Meter::Bucket(_) if limit > 0 => self.falls_to(0, now, limit),
+            Meter::Log(_) if cost > 0 => (now.time() + self.id.window).max(self.lapses).stamp(),
+            Meter::Tally(tally) if cost > 0 => {
+                Tally { current: cost, ..tally.at(now.time(), self.id) }.lapses(self.id).stamp()
+            }
+            _ => self.lapses.stamp(),
         }
     }
 
-    fn charged(&self, bucket: Bucket, cost: u64, now: Micros, limit: u64) -> Bucket {
-        let bucket = bucket.at(now, limit);
-        Bucket { debt: bucket.debt.saturating_add(bucket::debt(cost, self.window)), ..bucket }
-    }
-
-    pub fn spend(&mut self, cost: u64, now: Micros, limit: u64) {
-        let (window, weighted, start) = (self.window, self.weighted(), self.window_start(now));
+    #[inline(always)]
+    pub fn spend(&mut self, cost: u64, now: Stamp, limit: u64) {
         match &mut self.meter {
-            Meter::Log(log) => {
-                log.drop_before(start);
-                log.push(millis(now), cost);
-            }
+            Meter::Log(log) => log.spend(cost, self.id.window, now.time()),
             Meter::Tally(tally) => {
-                *tally = tally.at(millis(now), window, weighted);
+                *tally = tally.at(now.time(), self.id);
                 tally.current = tally.current.saturating_add(cost);
             }
-            &mut Meter::Bucket(bucket) => self.meter = Meter::Bucket(self.charged(bucket, cost, now, limit)),
+            Meter::Bucket(bucket) => *bucket = bucket.at(now, limit).plus(bucket::debt(cost, self.id.window)),
         }
         self.settle();
     }
 
-    /// Units spent and still counted: the most that a refund can take back.
-    pub fn spent(&self, now: Micros) -> u64 {
+    /// Units spent and still counted, even in part.
+    pub fn spent(&self, now: Stamp) -> u64 {
         match &self.meter {
             Meter::Log(_) => self.used(now, 0),
             Meter::Tally(tally) => {
-                let tally = tally.at(millis(now), self.window, self.weighted());
+                let tally = tally.at(now.time(), self.id);
                 tally.current.saturating_add(tally.previous)
             }
             Meter::Bucket(bucket) => self.used(now, bucket.limit),
         }
     }
 
-    pub fn refund(&mut self, units: u64, now: Micros) {
-        let (window, weighted, start) = (self.window, self.weighted(), self.window_start(now));
+    /// The most that a refund from `source` can take.
+    pub fn refundable(&self, source: Source, now: Stamp) -> u64 {
+        let Source::Charge { at, cost } = source else { return self.spent(now) };
+        let window = self.id.window;
+        cost.min(match &self.meter {
+            Meter::Log(_) if at.time() + window <= now.time() => 0,
+            Meter::Log(log) => log.units_at(at.time()),
+            Meter::Tally(tally) => tally.at(now.time(), self.id).count_at(at.time(), window).map_or(0, |count| *count),
+            Meter::Bucket(bucket) => bucket.remainder(bucket::debt(cost, window), at, now).used(window),
+        })
+    }
+
+    /// Whether it can matter if a refund of `units` takes the oldest or the newest.
+    pub fn has_order(&self, units: u64, now: Stamp) -> bool {
+        units < self.spent(now)
+            && match &self.meter {
+                Meter::Log(log) => log.only_entry().is_none(),
+                Meter::Tally(tally) => tally.at(now.time(), self.id).previous > 0,
+                Meter::Bucket(_) => false,
+            }
+    }
+
+    pub fn refund(&mut self, units: u64, source: Source, now: Stamp) {
+        let (window, units) = (self.id.window, units.min(self.refundable(source, now)));
         match &mut self.meter {
             Meter::Log(log) => {
-                log.drop_before(start);
-                log.drop_oldest(units);
+                log.drop_lapsed(window, now.time());
+                match source {
+                    Source::Oldest => log.drop_oldest(units),
+                    Source::Newest => log.drop_newest(units),
+                    Source::Charge { at, .. } => log.drop_at(at.time(), units),
+                }
             }
             Meter::Tally(tally) => {
-                *tally = tally.at(millis(now), window, weighted);
-                tally.refund(units);
+                *tally = tally.at(now.time(), self.id);
+                match source {
+                    Source::Oldest => take_in_turn(units, [&mut tally.previous, &mut tally.current]),
+                    Source::Newest => take_in_turn(units, [&mut tally.current, &mut tally.previous]),
+                    Source::Charge { at, .. } => take_in_turn(units, tally.count_at(at.time(), window)),
+                }
             }
             Meter::Bucket(bucket) => {
-                *bucket = bucket.at(now, bucket.limit);
-                bucket.debt = bucket.debt.saturating_sub(bucket::debt(units, window));
+                let mut debt = bucket::debt(units, window);
+                if let Source::Charge { at, cost } = source {
+                    debt = debt.min(bucket.remainder(bucket::debt(cost, window), at, now).debt);
+                }
+                *bucket = bucket.at(now, bucket.limit).minus(debt);
             }
         }
         self.settle();
     }
 
-    /// Brings `lapses` in line with the meter.
-    pub fn settle(&mut self) {
-        self.lapses = match &self.meter {
-            Meter::Log(log) => log.newest().map_or(0, |at| at + self.window),
-            Meter::Tally(tally) => tally.lapses(self.window, self.weighted()),
-            Meter::Bucket(bucket) => bucket.lapses(),
-        };
+    /// For `INSPECT`: the previous window's count, and the time of the oldest entry or the start of this window.
+    pub fn history(&self, now: Time) -> (u64, Option<Time>) {
+        match &self.meter {
+            Meter::Log(log) => (0, log.oldest_in(self.id.window, now)),
+            Meter::Tally(tally) => {
+                let tally = tally.at(now, self.id);
+                (tally.previous, Some(tally.start))
+            }
+            Meter::Bucket(_) => (0, None),
+        }
     }
 
+    #[inline]
     pub fn log(&self) -> Option<&Log> {
         match &self.meter {
             Meter::Log(log) => Some(log),
             _ => None,
         }
+    }
+
+    pub fn log_mut(&mut self) -> Option<&mut Log> {
+        match &mut self.meter {
+            Meter::Log(log) => Some(log),
+            _ => None,
+        }
+    }
+}
+
+fn take_in_turn<'a>(mut units: u64, counts: impl IntoIterator<Item = &'a mut u64>) {
+    for count in counts {
+        let taken = units.min(*count);
+        (*count, units) = (*count - taken, units - taken);
     }
 }

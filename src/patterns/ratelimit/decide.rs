@@ -1,113 +1,160 @@
 //! Judges one call against all of its limits.
 
-use super::count::{Algo, Count, Limit};
-use super::{Effect, Limits, RateLimit};
-use crate::patterns::untyped::{MAX_INTEGER, Micros, Millis, micros, millis};
+use smallvec::SmallVec;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Request {
-    pub algo: Algo,
-    pub burst: Option<u64>,
-    pub cost: u64,
-    pub penalty: Option<Millis>,
-    pub peek: bool,
-}
+use super::call::{Judge, Keys, Limit, Mode, Overflow, Verdict};
+use super::effect::{Effect, Rate};
+use super::finding::{Finding, whole_at};
+use super::ledger::Ledger;
+use super::receipt::Receipt;
+use crate::patterns::time::{MAX_INTEGER, Span, Stamp, Time};
 
-#[derive(Debug, PartialEq)]
-pub struct TooManyCounts;
+impl Judge<'_> {
+    /// Judges at least one limit, stages what follows, and adds any charge to `receipt`.
+    #[inline(always)]
+    pub fn decide(
+        self,
+        limits: &[Limit],
+        keys: &mut (impl Keys + ?Sized),
+        receipt: Option<&mut Receipt>,
+    ) -> Result<Verdict, Overflow> {
+        // The same steps either way. With the length known, the compiler drops every loop from the usual call.
+        if let [limit] = limits {
+            let finding = self.weigh(limit, keys.value(limit.key), true)?;
+            return self.conclude(&mut [finding], keys, receipt);
+        }
+        let may_pass = limits.iter().all(|limit| limit.cost <= limit.capacity());
+        let mut findings = SmallVec::<[_; 4]>::new();
+        for limit in limits {
+            findings.push(self.weigh(limit, keys.value(limit.key), may_pass)?);
+        }
+        self.conclude(&mut findings, keys, receipt)
+    }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Verdict {
-    pub allowed: bool,
-    pub remaining: u64,
-    /// `None` if the call can never pass.
-    pub retry_after: Option<Millis>,
-    pub reset_after: Millis,
-    pub index: usize,
-}
-
-/// One limit of a call, and the key that it is on.
-#[derive(Clone, Copy)]
-struct Check<'a> {
-    key: &'a RateLimit,
-    limit: Limit,
-}
-
-/// What a call does to the keys of its limits.
-#[derive(Clone, Copy)]
-pub struct Judgement {
-    pub verdict: Verdict,
-    request: Request,
-    now: Micros,
-    /// A bit for each limit, by position, whose key this call shuts.
-    shuts: u64,
-}
-
-impl Request {
-    /// Judges up to 64 limits, which differ in key or window, and at least one.
-    pub fn judge<'a>(self, checks: impl Iterator<Item = (&'a RateLimit, Limit)> + Clone, now: Micros) -> Judgement {
-        let checks = checks.map(|(key, limit)| Check { key, limit });
-        let may_shut = !self.peek && checks.clone().all(|check| self.allowance(check.limit).is_some());
-        let mut shuts = 0;
-        let mut chosen: Option<(Check, Verdict)> = None;
-        for (index, check) in checks.enumerate() {
-            let (verdict, shut) = self.judge_one(check, index, may_shut, now);
-            shuts |= u64::from(shut) << index;
-            if chosen.is_none_or(|(_, chosen)| severity(verdict) > severity(chosen)) {
-                chosen = Some((check, verdict));
+    #[inline(always)]
+    fn conclude(
+        self,
+        findings: &mut [Finding],
+        keys: &mut (impl Keys + ?Sized),
+        mut receipt: Option<&mut Receipt>,
+    ) -> Result<Verdict, Overflow> {
+        let verdicts = findings.iter().enumerate().map(|(index, finding)| self.verdict(finding, index));
+        // Of equals, the first.
+        let worst = verdicts.reduce(|worst, next| if severity(next) > severity(worst) { next } else { worst });
+        let mut verdict = worst.expect("a call has a limit");
+        if let (false, Mode::Reserve(longest)) = (verdict.allowed, self.mode) {
+            verdict = self.book(verdict, longest, findings, keys);
+        }
+        for (index, first) in findings.iter().enumerate() {
+            let key = first.limit.key;
+            if findings[..index].iter().any(|earlier| earlier.limit.key == key) {
+                continue;
+            }
+            let own = findings[index..].iter().filter(|finding| finding.limit.key == key);
+            if !verdict.allowed {
+                self.refuse(key, own, keys);
+            } else if first.limit.cost > 0 {
+                self.charge(first, own, keys, receipt.as_deref_mut())?;
             }
         }
-        let (check, mut verdict) = chosen.expect("a call has a limit");
-        let whole_at = self.whole_at(check, verdict.allowed && !self.peek, now);
-        verdict.reset_after = verdict.reset_after.max(wait(now, whole_at));
-        Judgement { verdict, request: self, now, shuts }
+        Ok(verdict)
     }
 
-    fn capacity(self, limit: Limit) -> u64 {
-        if limit.limit == 0 { 0 } else { self.burst.unwrap_or(limit.limit) }
-    }
-
-    /// The most that may be in use for the call to fit; `None` if it never can.
-    fn allowance(self, limit: Limit) -> Option<u64> {
-        self.capacity(limit).checked_sub(self.cost)
-    }
-
-    /// The verdict, with a reset time that covers only the penalty, and whether a penalty starts.
-    fn judge_one(self, Check { key, limit }: Check, index: usize, may_shut: bool, now: Micros) -> (Verdict, bool) {
-        let at = key.time(now);
-        let count = key.count(self.algo, limit.window, at);
-        let used = count.map_or(0, |count| count.used(at, limit.limit));
-        let fits_at = self.allowance(limit).map(|allowed| match count {
-            Some(count) if used > allowed => count.falls_to(allowed, at, limit.limit),
-            _ => 0,
-        });
-        let is_shut = millis(at) < key.shut_until;
-        let penalty = self.penalty.filter(|_| may_shut && !is_shut && fits_at != Some(0));
-        let opens_at = micros(match penalty {
-            Some(penalty) => millis(at) + penalty,
-            None if is_shut => key.shut_until,
-            None => 0,
-        });
-        let allowed = fits_at == Some(0) && !is_shut;
-        let spent = if allowed && !self.peek { self.cost } else { 0 };
-        let verdict = Verdict {
-            allowed,
-            remaining: if opens_at > 0 { 0 } else { self.capacity(limit).saturating_sub(used) - spent },
-            retry_after: fits_at.map(|fits_at| wait(now, fits_at.max(opens_at))),
-            reset_after: wait(now, opens_at),
+    #[inline(always)]
+    fn verdict(self, finding: &Finding, index: usize) -> Verdict {
+        let opens_at = finding.opens_at.map_or(Stamp(0), Time::stamp);
+        Verdict {
+            allowed: finding.passes,
+            remaining: finding.remaining,
+            wait: if finding.passes {
+                Some(Span::ZERO)
+            } else {
+                finding.fits_at.map(|at| self.until(at.max(opens_at)))
+            },
+            reset_after: self.until(finding.whole_at.max(opens_at)),
             index,
-        };
-        (verdict, penalty.is_some())
+        }
     }
 
-    fn whole_at(self, Check { key, limit }: Check, charged: bool, now: Micros) -> Micros {
-        let at = key.time(now);
-        match (key.count(self.algo, limit.window, at), charged) {
-            (Some(count), true) => count.whole_after(self.cost, at, limit.limit),
-            (None, true) => Count::new(self.algo, limit.window).whole_after(self.cost, at, limit.limit),
-            (Some(count), false) => count.whole_at(at, limit.limit),
-            (None, false) => 0,
+    #[inline]
+    fn until(self, moment: Stamp) -> Span {
+        Span(moment.0.saturating_sub(self.now.0).div_ceil(1000).min(MAX_INTEGER))
+    }
+
+    /// Turns a refusal into a booking if its wait is short enough, by moving each finding to the booked moment.
+    fn book(self, refusal: Verdict, longest: Span, findings: &mut [Finding], keys: &(impl Keys + ?Sized)) -> Verdict {
+        if refusal.wait.is_none_or(|wait| wait > longest) || findings.iter().any(|finding| finding.opens_at.is_some()) {
+            return refusal;
         }
+        let at = findings.iter().filter_map(|finding| finding.fits_at).max().unwrap_or_default();
+        findings.iter_mut().for_each(|finding| finding.at = at);
+        let Finding { limit, id, .. } = findings[refusal.index];
+        let whole_at =
+            keys.value(limit.key).read(|ledger| whole_at(ledger.count(id, at), id, limit.cost, at, limit.limit));
+        Verdict { allowed: true, remaining: 0, reset_after: self.until(whole_at.max(at)), ..refusal }
+    }
+
+    #[inline]
+    fn refuse<'a>(
+        self,
+        key: usize,
+        mut own: impl Iterator<Item = &'a Finding<'a>> + Clone,
+        keys: &mut (impl Keys + ?Sized),
+    ) {
+        if self.mode == Mode::Peek || own.clone().all(|finding| finding.passes) {
+            return;
+        }
+        let value = keys.value(key);
+        value.note_refusal();
+        let penalties = own.clone().filter(|finding| finding.starts_penalty).filter_map(|finding| finding.opens_at);
+        if let Some(until) = penalties.max() {
+            keys.stage(key, Effect::Shut { until });
+        } else if own.any(|finding| finding.opens_at.is_some()) && value.read(|ledger| ledger.has_strayed(self.now)) {
+            keys.stage(key, Effect::SetBack { now: self.now });
+        }
+    }
+
+    /// Charges one key. `own` has the findings on it, from `first`.
+    #[inline(always)]
+    fn charge<'a>(
+        self,
+        first: &Finding,
+        own: impl Iterator<Item = &'a Finding<'a>> + Clone,
+        keys: &mut (impl Keys + ?Sized),
+        receipt: Option<&mut Receipt>,
+    ) -> Result<(), Overflow> {
+        let (key, cost, algo) = (first.limit.key, first.limit.cost, first.id.algo);
+        // The times differ only if some counts are astray, and then the key's time goes back.
+        let (now, at) = own.clone().map(|finding| (finding.clock, finding.at)).min().unwrap_or_default();
+        // In some years a month of 30 days is also a window of `30d`.
+        let is_first = |finding: &&Finding| {
+            own.clone().find(|other| other.id == finding.id).is_some_and(|other| std::ptr::eq(other, *finding))
+        };
+        let counts = own.clone().filter(is_first).map(|finding| (finding.id, finding.limit.limit));
+        let ids = counts.clone().map(|(id, _)| id);
+        let value = keys.value(key);
+        if (first.is_crowded || ids.clone().count() > 1)
+            && !value.read(|ledger: &Ledger| ledger.has_room(ids.clone(), now, at))
+        {
+            return Err(Overflow::Counts);
+        }
+        if self.mode == Mode::Peek {
+            return Ok(());
+        }
+        let is_plain = at == now
+            && own.clone().all(|finding| finding.id.algo == algo && finding.id.phase == 0 && !finding.is_astray);
+        if let Some(receipt) = receipt {
+            ids.for_each(|id| receipt.add(keys.name(key), id, at, cost));
+        }
+        let effect = if is_plain {
+            let mut rates = SmallVec::new();
+            counts.for_each(|(id, limit)| rates.push(Rate { limit, window: id.window }));
+            Effect::Spend { at, cost, algo, rates }
+        } else {
+            Effect::Charge { now, at, cost, counts: counts.collect() }
+        };
+        keys.stage(key, effect);
+        Ok(())
     }
 }
 
@@ -115,31 +162,6 @@ impl Request {
 fn severity(verdict: Verdict) -> (bool, u64) {
     match verdict.allowed {
         true => (false, u64::MAX - verdict.remaining),
-        false => (true, verdict.retry_after.unwrap_or(u64::MAX)),
-    }
-}
-
-fn wait(now: Micros, until: Micros) -> Millis {
-    until.saturating_sub(now).div_ceil(1000).min(MAX_INTEGER)
-}
-
-impl Judgement {
-    /// The effect on one key, given its limits with their positions in the call.
-    pub fn effect(
-        &self,
-        key: &RateLimit,
-        mut limits: impl Iterator<Item = (usize, Limit)>,
-    ) -> Result<Option<Effect>, TooManyCounts> {
-        let Request { algo, cost, penalty, peek, .. } = self.request;
-        let at = key.time(self.now);
-        if !self.verdict.allowed {
-            let shuts = self.shuts != 0 && limits.any(|(index, _)| self.shuts >> index & 1 == 1);
-            return Ok(penalty.filter(|_| shuts).map(|penalty| Effect::Shut { until: millis(at) + penalty }));
-        }
-        let limits: Limits = limits.map(|(_, limit)| limit).collect();
-        if !key.has_room(algo, &limits, at) {
-            return Err(TooManyCounts);
-        }
-        Ok((!peek).then_some(Effect::Spend { at, cost, algo, limits }))
+        false => (true, verdict.wait.map_or(u64::MAX, |wait| wait.0)),
     }
 }

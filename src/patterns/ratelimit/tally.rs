@@ -1,65 +1,71 @@
-//! Counts over windows aligned to the Unix epoch, for `FIXED` and `APPROX`.
+//! Counts over windows that follow one another, for `FIXED` and `APPROX`.
 
 use serde::{Deserialize, Serialize};
 
-use crate::patterns::untyped::Millis;
+use super::window::{Algo, CountId};
+use crate::patterns::time::{Span, Time};
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Tally {
     /// When the window that `current` counts began.
-    pub start: Millis,
+    pub start: Time,
     pub current: u64,
     /// The window before it. Always 0 for `FIXED`.
     pub previous: u64,
 }
 
 impl Tally {
-    /// The tally as it stands at `now`. `weighted` is true for `APPROX`.
-    pub fn at(self, now: Millis, window: Millis, weighted: bool) -> Self {
-        let elapsed = now.saturating_sub(self.start);
-        if elapsed < window {
+    /// The tally as it stands at `now`.
+    #[inline]
+    pub fn at(self, now: Time, id: CountId) -> Self {
+        let elapsed = now.since(self.start);
+        if elapsed < id.window {
             return self;
         }
-        let previous = if weighted && elapsed < 2 * window { self.current } else { 0 };
-        Self { start: now - now % window, current: 0, previous }
+        let previous = if id.algo == Algo::Approx && elapsed < id.window * 2 { self.current } else { 0 };
+        Self { start: id.window_start(now), current: 0, previous }
     }
 
     /// This window's count plus the share of the last that still overlaps, rounded up.
-    pub fn used(self, now: Millis, window: Millis) -> u64 {
+    #[inline]
+    pub fn used(self, now: Time, window: Span) -> u64 {
         if self.previous == 0 {
             return self.current;
         }
-        let overlap = window.saturating_sub(now.saturating_sub(self.start));
-        let share = (u128::from(self.previous) * u128::from(overlap)).div_ceil(window.into());
+        let overlap = window - now.since(self.start);
+        let share = (u128::from(self.previous) * u128::from(overlap.0)).div_ceil(window.0.into());
         self.current.saturating_add(share as u64)
     }
 
     /// When at most `allowed` will be used, given that more are used now.
-    pub fn falls_to(self, allowed: u64, window: Millis, weighted: bool) -> Millis {
-        let end = self.start.saturating_add(window);
+    pub fn falls_to(self, allowed: u64, CountId { algo, window, .. }: CountId) -> Time {
+        let end = self.start + window;
         // The longest overlap at which a window that counted `count` weighs at most `room`.
         let overlap = |room: u64, count: u64| {
-            (u128::from(room) * u128::from(window) / u128::from(count.max(1))).min(window.into()) as Millis
+            Span((u128::from(room) * u128::from(window.0) / u128::from(count.max(1))).min(window.0.into()) as u64)
         };
         match allowed.checked_sub(self.current) {
             Some(room) => end - overlap(room, self.previous),
-            None if weighted => end.saturating_add(window - overlap(allowed, self.current)),
+            None if algo == Algo::Approx => end + (window - overlap(allowed, self.current)),
             None => end,
         }
     }
 
-    pub fn lapses(self, window: Millis, weighted: bool) -> Millis {
-        let windows = match (self.current, self.previous) {
-            (0, 0) => return 0,
-            (1.., _) if weighted => 2,
-            _ => 1,
-        };
-        self.start.saturating_add(windows * window)
+    #[inline]
+    pub fn lapses(self, CountId { algo, window, .. }: CountId) -> Time {
+        match (self.current, self.previous) {
+            (0, 0) => Time::ZERO,
+            (1.., _) if algo == Algo::Approx => self.start + window + window,
+            _ => self.start + window,
+        }
     }
 
-    /// Takes back up to `units`, the oldest first.
-    pub fn refund(&mut self, units: u64) {
-        self.current = self.current.saturating_sub(units.saturating_sub(self.previous));
-        self.previous = self.previous.saturating_sub(units);
+    /// The count of the window that `moment` fell in, if that is still kept.
+    pub fn count_at(&mut self, moment: Time, window: Span) -> Option<&mut u64> {
+        if moment >= self.start {
+            (moment < self.start + window).then_some(&mut self.current)
+        } else {
+            (moment >= self.start - window).then_some(&mut self.previous)
+        }
     }
 }

@@ -1,4 +1,6 @@
-//! No window admits more than its limit.
+//! No window admits more than its limit, whether its callers spend, book or take a charge back.
+
+use rand::RngExt;
 
 use super::Family;
 use crate::history::{Event, History, described};
@@ -9,14 +11,18 @@ pub const FAMILY: Family = Family { workers: &[spend, spend], drain: |_| (), che
 const LIMIT: usize = 10;
 const WINDOW: i64 = 500;
 
+/// A caller may act, after sleeping for this long.
 #[derive(Debug)]
-struct Admitted;
+struct Admitted(i64);
 
 fn spend(worker: &mut Worker) {
-    let tag = worker.next_tag();
-    if worker.call(format!("PATTERN.RATELIMIT {tag}limit {LIMIT} {WINDOW}ms")).is_some_and(|verdict| verdict[0] == "1")
-    {
-        worker.record(Admitted);
+    let key = format!("{}limit", worker.next_tag());
+    let option = ["", "RESERVE 100ms", "RECEIPT"][worker.rng.random_range(0..3)];
+    let verdict = worker.call(format!("PATTERN.RATELIMIT {key} {LIMIT} {WINDOW}ms {option}"));
+    let Some(verdict) = verdict.filter(|verdict| verdict[0] == "1") else { return };
+    match verdict.items().get(5) {
+        Some(receipt) => _ = worker.call(format!("PATTERN.REFUND {key} 1 RECEIPT {}", receipt.text())),
+        None => worker.record(Admitted(verdict[2].int())),
     }
 }
 
@@ -25,7 +31,12 @@ fn check(history: &History) {
 }
 
 fn over_the_limit(admitted: &[Event<&Admitted>]) -> (usize, Vec<String>) {
-    let within =
-        |from: i64| admitted.iter().filter(|event| event.sent >= from && event.answered < from + WINDOW - 1).count();
-    (admitted.len(), described(admitted.iter().filter(|event| within(event.sent) > LIMIT)))
+    let earliest = |event: &Event<&Admitted>| event.sent + event.fact.0;
+    let within = |from: i64| {
+        admitted
+            .iter()
+            .filter(|event| earliest(event) >= from && event.answered + event.fact.0 < from + WINDOW - 1)
+            .count()
+    };
+    (admitted.len(), described(admitted.iter().filter(|event| within(earliest(event)) > LIMIT)))
 }
