@@ -2,6 +2,9 @@
 
 use super::*;
 
+/// Leaves room below the default MAXLEN for the jobs in flight.
+const MILLION_DEEP: usize = 999_000;
+
 pub fn jobs(scale: usize) -> Vec<Job> {
     let payload = format!("string.rep('v', {})", 64 * scale);
     let cycle = |(label, depth)| {
@@ -10,7 +13,6 @@ pub fn jobs(scale: usize) -> Vec<Job> {
             "local id = string.format('%d:%012d', m % 5, m) k = '{{' .. k .. '}}'
              redis.call('HSET', k .. 'jobs', id, {payload}, 'next', m) redis.call('ZADD', k .. 'ready', -(m % 5), id)"
         );
-        let popped = |reply: &Reply| reply.items().len() == 1;
         let job = job(
             &format!("push, pop and ack{label}"),
             1,
@@ -53,6 +55,42 @@ pub fn jobs(scale: usize) -> Vec<Job> {
         1,
         [module([(&format!("PATTERN.QUEUEDEAD $k LIST COUNT {}", 10 * scale), rows)]).after(1, 1000, &kill)],
     );
-    // The deep queue leaves room below the default MAXLEN for the jobs in flight.
-    vec![cycle(("", 100 * scale)), cycle((", a million deep", 999_000)), Job { weight: 2 * scale, ..dead }]
+    let deep = cycle((", a million deep", MILLION_DEEP));
+    let ties = [("groups", "GROUP"), ("sequences", "SEQUENCE")].map(|(label, option)| tied(label, option, &payload));
+    let sized = ties.into_iter().chain([batched()]).map(|job| Job { value_bytes: 64 * scale, ..job });
+    [cycle(("", 100 * scale)), deep, Job { weight: 2 * scale, ..dead }].into_iter().chain(sized).collect()
+}
+
+fn popped(reply: &Reply) -> bool {
+    reply.items().len() == 1
+}
+
+/// A million jobs in 100,000 groups or sequences, beside a million plain ones.
+fn tied(label: &str, option: &str, payload: &str) -> Job {
+    let cycle =
+        |name, role, push_option: &str, fill_option: &str| {
+            let push = format!("PATTERN.QUEUEPUSH $k $v {push_option}");
+            let fill = format!("redis.call('PATTERN.QUEUEPUSH', k, {payload}{fill_option})");
+            contender(name, role, [(&push, done), ("PATTERN.QUEUEPOP $k", popped), ("PATTERN.QUEUEACK $k $t", one)])
+                .after(1, MILLION_DEEP, &fill)
+        };
+    let tied = cycle("module", Role::Module, &format!("{option} $r"), &format!(", '{option}', math.random(0, 99999)"));
+    let contenders = [tied, cycle("plain jobs", Role::Floor, "", "").at_most(2.0)];
+    Job { members: 100_000, weight: 2, ..job(&format!("job cycle in 100,000 {label}"), 1, contenders) }
+}
+
+/// An operation must finish its own jobs, so it ends with an acknowledgement that a worker would send with a pop.
+fn batched() -> Job {
+    let fifty: Check = |reply| reply.items().len() == 50;
+    let push = format!("PATTERN.QUEUEPUSHMANY $k 50{}", " $v".repeat(50));
+    let ours = module([
+        (&push, fifty),
+        (&push, fifty),
+        ("PATTERN.QUEUEPOP $k COUNT 50", fifty),
+        ("PATTERN.QUEUEPOP $k COUNT 50 ACK 50 $T", fifty),
+        ("PATTERN.QUEUEACK $k $T", |reply| reply.int() == 50),
+    ]);
+    let steps = ["LPUSH $k $v", "RPOP $k"].into_iter().flat_map(|step| vec![(step.into(), done as Check); 100]);
+    let native = Contender { steps: steps.collect(), ..floor("LPUSH, RPOP", []).at_most(1.0) };
+    Job { weight: 100, ..job("100 jobs in batches of 50", 1, [ours, native]) }
 }

@@ -5,32 +5,36 @@ use kit::{Client, Reply, run};
 use super::{MILLION, Stalls};
 use crate::rig::repeat;
 
-/// Pops every job, 100 at a time.
-fn drain(client: &mut Client, mut each: impl FnMut(&mut Client, &Reply)) {
-    for _ in 0..MILLION / 100 {
-        let jobs = client.run("PATTERN.QUEUEPOP q COUNT 100 LEASE 1h");
-        assert_eq!(jobs.items().len(), 100);
-        each(client, &jobs);
+const HOUR: i64 = 3_600_000;
+
+/// Pops 100,000 jobs, 1,000 a call, and leaves them leased.
+fn lease_many(client: &mut Client) {
+    client.all(["PATTERN.QUEUEPOP q COUNT 1000 LEASE 1h"; 100]);
+}
+
+/// Works through 100,000 jobs as a worker does, and looks at the queue.
+fn work(client: &mut Client) {
+    let mut tokens = Vec::new();
+    for _ in 0..100 {
+        let jobs = run!(client, "PATTERN.QUEUEPOP q COUNT 1000 ACK {} {}", tokens.len(), tokens.join(" "));
+        tokens = jobs.column(2).items().iter().map(Reply::text).collect();
+        assert!(!tokens.is_empty());
     }
+    client.all(["PATTERN.INSPECT q", "PATTERN.QUEUEDEAD q LIST", "PATTERN.QUEUELIST q LEASED COUNT 1000"]);
 }
 
 pub fn run(stalls: &mut Stalls) {
-    const HOUR: i64 = 3_600_000;
-    let push =
-        |n: usize| format!("PATTERN.QUEUEPUSH q payload ID job-{n} PRIORITY {} BACKOFF 1ms DELAY 1h", n * 7919 % 1000);
+    let push = |n: usize| format!("PATTERN.QUEUEPUSH q payload ID job-{n} PRIORITY {} DELAY 1h", n * 7919 % 1000);
     stalls.case("queue growing to a million delayed jobs with ids", |client| client.all((0..MILLION).map(push)));
-    stalls.server.step_clock(HOUR + 1000);
-    stalls.case("inspecting them", |client| client.all(["PATTERN.INSPECT q", "PATTERN.QUEUEDEAD q LIST"]));
-    stalls.case("all due together, popping 100 a call", |client| drain(client, |_, _| ()));
-    stalls.server.step_clock(HOUR + 1000);
-    let acknowledge = |client: &mut Client, jobs: &Reply| {
-        let tokens: Vec<_> = jobs.items().iter().map(|job| job[2].text()).collect();
-        assert_eq!(run!(client, "PATTERN.QUEUEACK q {}", tokens.join(" ")), "100");
-    };
-    stalls.case("all leases lapsed, popping and acknowledging 100 a call", |client| drain(client, acknowledge));
-    repeat(&mut stalls.client, MILLION, "redis.call('PATTERN.QUEUEPUSH', 'q', 'payload')");
-    for count in [1000, 10_000] {
-        let pops = vec![format!("PATTERN.QUEUEPOP q COUNT {count}"); 10];
-        stalls.case(&format!("a million ready, popping {count} a call"), |client| client.all(&pops));
+    stalls.server.step_clock(2 * HOUR);
+    stalls.case("all due together, 1,000 a pop", work);
+
+    for (name, option) in [("groups", "GROUP"), ("sequences", "SEQUENCE")] {
+        stalls.client.all(["DEL q", "PATTERN.QUEUECONFIG q GROUPCONCURRENCY 1"]);
+        let push = format!("redis.call('PATTERN.QUEUEPUSH', 'q', 'payload', '{option}', n % 100000)");
+        repeat(&mut stalls.client, MILLION, &push);
+        stalls.case(&format!("a million jobs in 100,000 {name}, 1,000 a pop"), lease_many);
+        stalls.server.step_clock(2 * HOUR);
+        stalls.case(&format!("all those {name}' leases lapsed together"), work);
     }
 }

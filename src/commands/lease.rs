@@ -1,5 +1,6 @@
 //! `EXTEND`, `RELEASE` and `LEASETTL`, for every type that hands out leases, and the tokens that they take.
 
+use std::any::Any;
 use std::ffi::CStr;
 use std::marker::PhantomData;
 
@@ -150,6 +151,9 @@ impl LeaseCall for Release<'_> {
         // This is called from error handlers, so a long reason is cut and not refused.
         let reason = self.reason.map(|reason| &reason[..reason.len().min(MAX_LABEL)]);
         let how = lease::Release { untried, is_final, retry_after, reason };
+        if let Some(queue) = (&**key as &dyn Any).downcast_ref() {
+            super::queue::count_release(queue, self.token, &how, call.now);
+        }
         (leases.release)(key, self.token, &how, call.now).map(|effect| key.stage(effect)).is_some().into()
     }
 

@@ -135,10 +135,8 @@ pub type Fields<'a> = Vec<(&'static str, Field<'a>)>;
 
 #[derive(Debug, PartialEq)]
 pub enum Field<'a> {
-    #[allow(dead_code)]
     Nil,
     Number(u64),
-    #[allow(dead_code)]
     Signed(i64),
     Bytes(&'a [u8]),
     List(Vec<Fields<'a>>),

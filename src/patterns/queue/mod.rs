@@ -1,108 +1,42 @@
-//! A priority queue with leases, retries and dead letters: its jobs, and the effects on them.
+//! A job queue with priorities, leases, retries, dead letters, groups, sequences and schedules.
+//!
+//! `store` holds the jobs and keeps the indexes in step, and `apply` is all that changes it. `push`,
+//! `pop`, `outcome`, `lookup` and `bounds` decide what each command does.
 
-mod decide;
+mod apply;
+mod bounds;
+mod describe;
+mod effect;
+mod groups;
 mod job;
-mod schedule;
+mod lookup;
+mod outcome;
+mod pop;
+mod push;
+mod repeats;
+mod sequences;
+mod store;
 #[cfg(test)]
 mod tests;
+mod timelines;
+mod timing;
 
-use std::hash::{BuildHasher, RandomState};
-use std::sync::LazyLock;
-
-use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
-
-pub use self::decide::{Push, Refusal, token_for};
-pub use self::job::Job;
-use self::job::{Place, Progress, Seq, Stored};
-use self::schedule::Schedule;
-use super::lease::TokenId;
-use super::sorted::Sorted;
-use super::state::{Expiry, Field, Fields, Invalid, Leases, Loss, Mover, Profile, State, Waiters, require};
+pub use self::effect::{Effect, QueueSettings, Seqs, Timing};
+use self::effect::{JobRecord, Ties};
+pub use self::job::{Job, JobState};
+pub use self::pop::{CATCH_UP_STEPS, token_for};
+pub use self::push::{JobOptions, Numbering, PushRefusal};
+pub use self::repeats::MAX_SCHEDULE_ID;
+use self::repeats::Repeat;
+use self::store::Extras;
+pub use self::store::Queue;
+pub use self::timing::{BadCron, MAX_CRON};
+use super::state::{Expiry, Fields, Invalid, Leases, Loss, Mover, Profile, State, Waiters};
 use super::time::Stamp;
-use super::untyped::Millis;
 
 /// A snapshot's effects end at this many jobs, or with the job that passes this many bytes.
 const JOBS_PER_EFFECT: usize = 256;
 const BYTES_PER_EFFECT: usize = 64 << 10;
-
-pub type Seqs = SmallVec<[Seq; 2]>;
-
-#[derive(Clone, Default)]
-pub struct Queue {
-    jobs: Sorted<Job>,
-    schedule: Schedule,
-    /// The jobs that were given ids, by the id's hash.
-    ids: Sorted<(u64, Seq)>,
-    data_bytes: usize,
-}
-
-/// An effect skips any job that it names and the queue lacks.
-#[derive(Serialize, Deserialize)]
-pub enum Effect<'a> {
-    /// Appends jobs in rising order of number.
-    Push(#[serde(borrow)] SmallVec<[Stored<'a>; 1]>),
-    /// Marks the `due` jobs ready, and hands out the `taken` ones.
-    Pop {
-        due: Seqs,
-        until: Millis,
-        taken: SmallVec<[(Seq, TokenId); 1]>,
-    },
-    Move {
-        seq: Seq,
-        place: Place,
-        at: Millis,
-    },
-    /// Makes jobs ready with all their tries.
-    Retry(Seqs),
-    Remove(Seqs),
-}
-
-/// Keyed at random, so that nobody can choose ids that collide. Never stored.
-fn id_hash(id: &[u8]) -> u64 {
-    static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-    KEYS.hash_one(id)
-}
-
-impl Queue {
-    pub fn job(&self, seq: Seq) -> Option<&Job> {
-        self.jobs.get(seq)
-    }
-
-    fn append(&mut self, jobs: &[Stored<'_>]) -> Result<(), Invalid> {
-        let mut last = self.jobs.last().map(|job| job.seq);
-        for job in jobs {
-            job.check()?;
-            require(last.replace(job.seq) < Some(job.seq), "its jobs are out of order")?;
-        }
-        for job in jobs.iter().map(Job::new) {
-            if !job.given_id().is_empty() {
-                self.ids.insert((id_hash(job.given_id()), job.seq));
-            }
-            self.data_bytes += job.data.len();
-            self.schedule.add(&job);
-            self.jobs.insert(job);
-        }
-        Ok(())
-    }
-
-    fn update(&mut self, seq: Seq, change: impl FnOnce(Progress) -> Progress) {
-        if let Some(job) = self.jobs.get_mut(seq) {
-            self.schedule.remove(job);
-            job.set_progress(change(job.progress()));
-            self.schedule.add(job);
-        }
-    }
-
-    fn remove(&mut self, seq: Seq) {
-        let Some(job) = self.jobs.remove(seq) else { return };
-        if !job.given_id().is_empty() {
-            self.ids.remove((id_hash(job.given_id()), seq));
-        }
-        self.data_bytes -= job.data.len();
-        self.schedule.remove(&job);
-    }
-}
 
 impl State for Queue {
     const PROFILE: Profile = Profile {
@@ -116,71 +50,91 @@ impl State for Queue {
         Some(Leases { deadline: Self::deadline, extend: Self::extend, release: Self::release });
     type Effect<'a> = Effect<'a>;
 
-    fn version(_: &Effect<'_>) -> u8 {
-        1
+    fn version(effect: &Effect<'_>) -> u8 {
+        effect.version()
     }
 
     fn apply(&mut self, effect: &Effect<'_>) -> Result<(), Invalid> {
-        let ready = |job| Progress { place: Place::Ready, at: 0, ..job };
-        match effect {
-            Effect::Push(jobs) => self.append(jobs)?,
-            &Effect::Pop { ref due, until, ref taken } => {
-                due.iter().for_each(|&seq| self.update(seq, ready));
-                for &(seq, token) in taken {
-                    self.update(seq, |job| Progress {
-                        place: Place::Leased,
-                        at: until,
-                        attempts: job.attempts.saturating_add(1),
-                        token,
-                    });
-                }
-            }
-            &Effect::Move { seq, place, at } => self.update(seq, |job| Progress { place, at, ..job }),
-            Effect::Retry(seqs) => {
-                seqs.iter().for_each(|&seq| self.update(seq, |job| Progress { attempts: 0, ..ready(job) }))
-            }
-            Effect::Remove(seqs) => seqs.iter().for_each(|&seq| self.remove(seq)),
-        }
-        Ok(())
+        self.perform(effect)
     }
 
     fn snapshot(&self, emit: &mut dyn FnMut(&Effect<'_>)) {
-        let (mut batch, mut bytes) = (SmallVec::new(), 0);
+        let (mut batch, mut bytes) = (Vec::new(), 0);
         for (done, job) in (1..).zip(self.jobs.iter()) {
-            batch.push(job.stored());
-            bytes += job.data.len();
+            let (record, ties) = (job.record(), job.ties());
+            bytes += [record.id, record.payload, ties.group, ties.sequence, ties.reason]
+                .map(|text| text.len())
+                .iter()
+                .sum::<usize>();
+            batch.push((record, ties));
             if batch.len() == JOBS_PER_EFFECT || bytes > BYTES_PER_EFFECT || done == self.jobs.len() {
-                emit(&Effect::Push(std::mem::take(&mut batch)));
+                emit(&push_of(&batch));
+                batch.clear();
                 bytes = 0;
             }
         }
+        let Some(extras) = &self.extras else { return };
+        for &Repeat { ref template, ref timing, next, last_dead } in extras.repeats.all.iter() {
+            let (template, group) = (template.record(), template.ties().group);
+            emit(&Effect::Repeat { template, group, timing: timing.clone(), next, last_dead });
+        }
+        if extras.settings != QueueSettings::default() {
+            emit(&Effect::Configure(extras.settings));
+        }
+        extras.deliveries.chunks().for_each(|entries| emit(&Effect::Delivered(entries)));
     }
 
     fn expiry(&self) -> Expiry {
-        if self.jobs.len() == 0 { Expiry::Empty } else { Expiry::Never }
+        let is_set_up = |extras: &Extras| extras.repeats.all.len() > 0 || extras.settings != QueueSettings::default();
+        if self.jobs.len() > 0 || self.extras.as_deref().is_some_and(is_set_up) { Expiry::Never } else { Expiry::Empty }
     }
 
     fn describe(&self, now: Stamp) -> Fields<'_> {
-        let census = self.schedule.census(now.time().0);
-        let counts =
-            [("ready", census.ready), ("delayed", census.delayed), ("leased", census.leased), ("dead", census.dead)];
-        counts.map(|(name, count)| (name, Field::Number(count as u64))).into()
+        self.summary(now.time())
     }
 
     fn heap_bytes(&self) -> usize {
-        self.jobs.heap_bytes() + self.schedule.heap_bytes() + self.ids.heap_bytes() + self.data_bytes
+        let extras = self.extras.as_deref().map_or(0, |Extras { groups, sequences, repeats, deliveries, .. }| {
+            size_of::<Extras>()
+                + groups.heap_bytes()
+                + sequences.0.heap_bytes()
+                + repeats.heap_bytes()
+                + deliveries.heap_bytes()
+        });
+        let indexes = self.ids.heap_bytes() + self.ready.heap_bytes() + self.timelines.heap_bytes();
+        self.jobs.heap_bytes() + self.job_bytes + indexes + extras
     }
 
     fn allocations(&self) -> usize {
         1 + self.jobs.len()
+            + self.extras.as_ref().map_or(0, |extras| extras.repeats.all.len() + extras.deliveries.pages())
     }
 
     fn relocate(&mut self, mover: &mut impl Mover, from: usize) -> Option<usize> {
-        let runs = self.jobs.runs().max(self.schedule.runs()).max(self.ids.runs());
-        mover.in_steps(from..runs, |mover, run| {
-            self.jobs.relocate_run(mover, run, |mover, job| mover.bytes(&mut job.data));
+        self.extras = self.extras.take().map(|extras| mover.boxed(extras));
+        // No index of jobs is longer than the jobs themselves.
+        let other_runs =
+            self.extras.as_ref().map_or(0, |extras| extras.repeats.all.runs().max(extras.deliveries.pages()));
+        mover.in_steps(from..self.jobs.runs().max(other_runs), |mover, run| {
+            self.jobs.relocate_run(mover, run, |mover, job| job.relocate(mover));
             self.ids.relocate_run(mover, run, |_, _| ());
-            self.schedule.relocate_run(mover, run);
+            self.ready.relocate_run(mover, run, |_, _| ());
+            self.timelines.relocate_run(mover, run);
+            if let Some(extras) = &mut self.extras {
+                extras.groups.relocate_run(mover, run);
+                extras.sequences.0.relocate_run(mover, run, |_, _| ());
+                extras.repeats.relocate_run(mover, run);
+                extras.deliveries.relocate_page(mover, run);
+            }
         })
+    }
+}
+
+/// The effect with the lowest version that appends `jobs`.
+fn push_of<'a>(jobs: &[(JobRecord<'a>, Ties<'a>)]) -> Effect<'a> {
+    if jobs.iter().all(|(_, ties)| *ties == Ties::default()) {
+        Effect::Push(jobs.iter().map(|&(record, _)| record).collect())
+    } else {
+        Effect::PushTied { jobs: jobs.to_vec(), replaces: None }
     }
 }

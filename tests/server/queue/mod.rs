@@ -1,4 +1,41 @@
-use kit::{Client, Server, now_ms, run, until};
+mod bounds;
+mod jobs;
+mod schedules;
+mod workers;
+
+use kit::{Client, Reply, Server, now_ms, run, until};
+
+const HOUR: i64 = 3_600_000;
+
+/// Runs each call, which leaves out `PATTERN.`, and checks its reply.
+#[track_caller]
+fn expect(c: &mut Client, calls: &[(&str, &str)]) {
+    for &(call, reply) in calls {
+        assert_eq!(run!(c, "PATTERN.{call}"), reply, "{call}");
+    }
+}
+
+fn push_all(c: &mut Client, jobs: &[&str]) {
+    c.all(jobs.iter().map(|job| format!("PATTERN.QUEUEPUSH q {job}")));
+}
+
+/// Pops a job, checks its payload, and returns its token.
+#[track_caller]
+fn take(c: &mut Client, payload: &str) -> String {
+    let job = &c.run("PATTERN.QUEUEPOP q LEASE 1h")[0];
+    assert_eq!(job[1], payload);
+    job[2].text()
+}
+
+/// The payloads of all the jobs that a pop can take.
+fn take_all(c: &mut Client) -> Reply {
+    c.run("PATTERN.QUEUEPOP q COUNT 100 LEASE 1h").column(1)
+}
+
+/// Some fields of a map.
+fn fields(map: &Reply, names: &str) -> Reply {
+    Reply::Array(names.split(' ').map(|name| map[name].clone()).collect())
+}
 
 fn census(c: &mut Client) -> [i64; 4] {
     let state = c.run("PATTERN.INSPECT q");
@@ -19,7 +56,7 @@ fn jobs_come_by_priority_then_arrival_and_an_empty_queue_leaves_no_key() {
             ["[]", "0", "[]"]
         );
     });
-    let tokens: Vec<_> = jobs.column(2).items().iter().map(kit::Reply::text).collect();
+    let tokens: Vec<_> = jobs.column(2).items().iter().map(Reply::text).collect();
     assert_eq!(run!(c, "PATTERN.QUEUEACK q {} {}", tokens.join(" "), tokens[0]), "4");
     assert_eq!(c.run("DBSIZE"), "0");
 }
@@ -77,10 +114,7 @@ fn a_job_whose_leases_run_out_is_retried_and_then_dead() {
     }
     until("the job is dead", || census(&mut c) == [0, 0, 0, 1]);
     c.assert_no_write("q", |c| {
-        assert_eq!(
-            c.pipeline(["PATTERN.QUEUEDEAD q LIST", "PATTERN.QUEUEPUSH q again ID j"]),
-            ["[[j, job, 3]]", "nil"]
-        );
+        assert_eq!(c.run("PATTERN.QUEUEDEAD q LIST"), "[[j, job, 3]]");
         assert_eq!(c.run("PATTERN.QUEUEPUSH q other MAXLEN 1").code(), "FULL");
     });
     assert_eq!(c.run("PATTERN.QUEUEDEAD q RETRY"), "[[j, job, 3]]");
@@ -89,6 +123,7 @@ fn a_job_whose_leases_run_out_is_retried_and_then_dead() {
         assert_eq!((job[0][3].int(), run!(c, "PATTERN.RELEASE q {}", job[0][2]).int()), (attempt, 1));
     }
     assert_eq!(c.pipeline(["PATTERN.QUEUEDEAD q PURGE", "DBSIZE"]), ["[[j, job, 3]]", "0"]);
+    assert_eq!(["jobs_failed", "jobs_dead"].map(|name| c.counter(name)), [6, 2]);
 }
 
 #[test]
@@ -117,4 +152,19 @@ fn a_million_jobs_save_reload_rewrite_and_unlink() {
     until("it is freed in the background", || {
         c.info("memory", "lazyfreed_objects") > 0 && c.counter("queue_keys") == 0
     });
+}
+
+#[test]
+fn no_plain_job_passes_an_urgent_one_among_a_fifth_of_a_million_that_fall_due_together() {
+    let server = Server::with_clock(&[]);
+    let mut c = server.client();
+    let batch = |payload: &str, count| {
+        format!("PATTERN.QUEUEPUSHMANY q {count} {} DELAY 1h", format!("{payload} ").repeat(count))
+    };
+    c.all((0..200).flat_map(|_| [batch("plain", 990), batch("urgent", 10) + " PRIORITY 9"]));
+    server.step_clock(2 * HOUR);
+    for payload in ["urgent", "urgent", "plain"] {
+        let popped = c.run("PATTERN.QUEUEPOP q COUNT 1000 LEASE 1h").column(1);
+        assert_eq!(popped.items(), [payload; 1000]);
+    }
 }
