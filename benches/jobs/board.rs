@@ -43,6 +43,32 @@ pub fn jobs(scale: usize) -> Vec<Job> {
             ],
         );
         jobs.push(all_after(add, members, &fill));
+        let first = job(
+            &format!("first to a score{label}"),
+            keys,
+            [
+                module([("PATTERN.BOARDADD $k 1 player:$r INCR FIRSTWINS", done)]),
+                floor("ZINCRBY, ZREVRANK", [("ZINCRBY $k 1 player:$r", done), ("ZREVRANK $k player:$r", done)]),
+                rival("Lua", [("@firstwins 1 $k 1 player:$r", done)]),
+            ],
+        );
+        jobs.push(all_after(first, members, &fill));
     }
+    jobs.push(friends());
     jobs
+}
+
+/// Each of 10,000 players has 100 friends, from all over the board.
+fn friends() -> Job {
+    let friends: String = (0..100).map(|friend| format!(" friend:$r:{friend}")).collect();
+    let job = job(
+        "100 friends among a million",
+        1,
+        [
+            module([(&format!("PATTERN.BOARDREAD $k 100 MEMBERS 100{friends}"), rows)]),
+            rival("Lua", [(&format!("@friends 1 $k{friends}"), rows)]),
+        ],
+    );
+    let fill = "redis.call('ZADD', k, m * 7919 % 100003, 'friend:' .. m % 10000 .. ':' .. math.floor(m / 10000))";
+    Job { members: 10_000, weight: 200, ..all_after(job, 1_000_000, fill) }
 }

@@ -57,5 +57,27 @@ pub fn jobs(scale: usize) -> Vec<Job> {
         );
         jobs.extend([read, next].map(|job| Job { weight: 2 * scale, ..all_after(job, members, STAMPED) }));
     }
+    jobs.extend(merges(scale));
     jobs
+}
+
+/// A page of 20 from 50 feeds of 500, whose members are spread among each other.
+fn merges(scale: usize) -> [Job; 3] {
+    let (count, members) = (20 * scale, 50 * 500);
+    let feeds: String = (0..50).map(|feed| format!("{{$k}}{feed} ")).collect();
+    let fill = format!("k, m = '{{' .. k .. '}}' .. math.floor(m / 500), m * 7919 % {members} {STAMPED}");
+    let middle = 1_700_000_000_000_000 + members as u64 / 2;
+    let first = format!("PATTERN.FEEDMERGE 50 {feeds} {count}");
+    let later = format!("{first} CURSOR {}", hex::encode((middle as f64).to_be_bytes()));
+    let lua = |from: &str| rival("Lua", [(&format!("@feedmerge 50 {feeds} {count} {from}"), page)]).times_less(3.0);
+    let union = contender("ZUNION", Role::Floor, [(&format!("ZUNION 50 {feeds} AGGREGATE MAX"), rows)]);
+    [
+        ("merge 50 feeds", 30 * scale, &first, lua("+inf")),
+        ("merge 50 feeds from a cursor", 60 * scale, &later, lua(&format!("({middle}"))),
+        ("merge 50 feeds, beside ZUNION", 1000, &first, union.times_less(10.0)),
+    ]
+    .map(|(name, weight, ours, other)| Job {
+        weight,
+        ..all_after(job(name, 1, [module([(ours, page)]), other]), members, &fill)
+    })
 }

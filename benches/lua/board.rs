@@ -19,4 +19,23 @@ pub const SCRIPTS: &[(&str, &str)] = &[
          end
          return page",
     ),
+    (
+        "firstwins",
+        "local score = math.floor((redis.call('ZSCORE', KEYS[1], ARGV[2]) or 0) + 0.5) + ARGV[1]
+         local whole = string.format('%d', score)
+         local last = redis.call('ZRANGEBYSCORE', KEYS[1], score - 0.5, whole, 'WITHSCORES', 'LIMIT', '0', '1')[2]
+         redis.call('ZADD', KEYS[1], last and math.max(last - 2 ^ -20, score - 0.5) or whole, ARGV[2])
+         return {redis.call('ZREVRANK', KEYS[1], ARGV[2]) + 1, whole, redis.call('ZCARD', KEYS[1])}",
+    ),
+    (
+        "friends",
+        "local scores, page = redis.call('ZMSCORE', KEYS[1], unpack(ARGV)), {}
+         for i = 1, #ARGV do
+           if scores[i] then
+             page[#page + 1] = {redis.call('ZCOUNT', KEYS[1], '(' .. scores[i], '+inf') + 1, ARGV[i], scores[i]}
+           end
+         end
+         table.sort(page, function(a, b) return a[1] < b[1] end)
+         return page",
+    ),
 ];

@@ -9,7 +9,8 @@ pub const SCRIPTS: &[(&str, &str)] = &[
     ),
     (
         "consume",
-        "local claimed = redis.call('XAUTOCLAIM', KEYS[1], 'g', 'c', '30000', '0', 'COUNT', '1')
+        "if ARGV[1] then redis.call('XACK', KEYS[1], 'g', ARGV[1]) end
+         local claimed = redis.call('XAUTOCLAIM', KEYS[1], 'g', 'c', '30000', '0', 'COUNT', '1')
          if claimed[2][1] then return {#claimed[3] > 0 and 1 or 0, claimed[2]} end
          local new = redis.call('XREADGROUP', 'GROUP', 'g', 'c', 'COUNT', '1', 'STREAMS', KEYS[1], '>')
          if not new then return {0, {}} end

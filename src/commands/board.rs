@@ -1,26 +1,20 @@
 //! `BOARDADD` and `BOARDREAD`.
 
-use smallvec::SmallVec;
-
 use crate::counter::counters;
 use crate::error::{Error, Result};
 use crate::executor::{Call, Outcome, Request, command};
-use crate::grammar::{Count, Flag, KeyName, Member, Period, Positive, READS, READS_AND_UPDATES, Within, value};
-use crate::host::{End, Row, SortedSet};
-use crate::patterns::board::{Update, page_around, ranks};
+use crate::grammar::{
+    Count, Counted, Flag, KeyName, MAX_PAGE, Member, Period, Positive, READS, READS_AND_UPDATES, Within, value,
+};
+use crate::host::{ROW_OVERHEAD, Reply, SortedSet, Str};
+use crate::patterns::board::{Add, Order, Ranked, Refusal, Selection, Update};
+use crate::patterns::scored::{End, Scored};
 use crate::patterns::time::MAX_INTEGER;
 use crate::upkeep::room::Tab;
 
 counters! { UPDATES "board_updates" }
 
 static BOARDS: Tab = Tab::new("board");
-
-/// Stepping over this many rows costs about as much as one call to the server.
-const ROWS_SKIPPED: u64 = 64;
-/// So does reading this many.
-const ROWS_READ: usize = 16;
-
-type Rows = SmallVec<[Row; 16]>;
 
 value! {
     Score: f64, Double, |args, name| {
@@ -29,144 +23,113 @@ value! {
     }
 }
 
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::NotANumber => Self::new("ERR the resulting score is not a number (NaN)"),
+            Refusal::NotWhole(score) => Self::new(format_args!(
+                "ERR with FIRSTWINS a score is a whole number from -2^32 to 2^32, not {score:?}"
+            )),
+        }
+    }
+}
+
+fn order(low_wins: bool, first_wins: bool) -> Order {
+    Order { best: if low_wins { End::Low } else { End::High }, first_wins }
+}
+
 command! {
     /// Records a score on a leaderboard, and returns the rank.
     BOARDADD since "0.1.0", "write fast @sortedset", "O(log N) for N members";
-    struct Add {
+    struct Record {
         key: KeyName<READS_AND_UPDATES>,
         score: Score,
         member: Member,
         [BEST best: Flag | INCR incr: Flag | SET set: Flag]
         [LOWWINS low_wins: Flag]
+        [FIRSTWINS first_wins: Flag]
         [CAP cap as size: Positive]
         [TTL ttl as duration: Period]
     }
 }
 
-impl Request for Add<'_> {
-    fn attempt<'c>(&'c self, call: &'c Call<'c>) -> Result<Outcome<'c>> {
-        self.run(call).map(|()| Outcome::Answered)
-    }
-}
-
-impl Add<'_> {
-    fn run(&self, call: &Call) -> Result {
-        let (&Self { key, score: given, member, cap, ttl, .. }, ctx) = (self, call.ctx);
-        let best = if self.low_wins { End::Low } else { End::High };
-        let update = if self.incr {
-            Update::Incr
-        } else if self.set {
-            Update::Set
-        } else {
-            Update::Best
-        };
-        if update == Update::Incr && cap.is_some() {
+impl Request for Record<'_> {
+    fn arrive(&self, &Call { ctx, .. }: &Call) -> Result {
+        if self.incr && self.cap.is_some() {
             return Err(Error::new(
                 "ERR INCR can't be given with CAP, since a member that is cut would lose its total",
             ));
         }
+        let rank = if self.low_wins { c"ZRANK" } else { c"ZREVRANK" };
+        ctx.require_commands(&[c"ZADD", if self.first_wins { rank } else { c"ZCOUNT" }])?;
+        self.cap.map_or(Ok(()), |_| ctx.require_commands(&[c"ZREM", c"ZREMRANGEBYRANK"]))?;
+        self.ttl.map_or(Ok(()), |_| ctx.require_commands(&[c"PEXPIREAT"]))
+    }
 
-        let mut board = SortedSet::write(ctx, key)?;
-        let current = board.score(member);
-        let score = update.score(current, given, best == End::Low);
-        let score = score.ok_or_else(|| Error::new("ERR the resulting score is not a number (NaN)"))?;
-        let is_worse =
-            |worst: Row| ((score, member.bytes()) < (worst.score, worst.member.bytes())) == (best == End::High);
-        let is_cut = current.is_none()
-            && cap.is_some_and(|cap| board.len() >= cap)
-            && board.end(best.opposite()).is_some_and(is_worse);
-        if !is_cut && current != Some(score) {
-            if current.is_none() {
-                BOARDS.admit(ctx, key, member.bytes().len() + 100)?;
+    fn attempt<'c>(&'c self, call: &'c Call<'c>) -> Result<Outcome<'c>> {
+        let (&Self { key, score: given, member, cap, .. }, order) = (self, order(self.low_wins, self.first_wins));
+        let updates = [(self.best, Update::Best), (self.incr, Update::Incr), (self.set, Update::Set)];
+        let update = updates.into_iter().find(|&(is_given, _)| is_given).map_or(Update::Best, |(_, update)| update);
+        let (mut board, worst) = (SortedSet::write(call.ctx, key)?, order.best.opposite());
+        let plan = Add { member, given, update, order, cap }.plan(&mut board)?;
+
+        if plan.writes {
+            let grows = cap.is_none_or(|cap| board.len() < cap);
+            if plan.is_new
+                && let Err(full) =
+                    BOARDS.admit(call.ctx, key, if grows { member.bytes().len() + ROW_OVERHEAD } else { 0 })
+                && !cap.is_some_and(|cap| board.shrinks(worst, cap, member))
+            {
+                return Err(full);
             }
-            board.add(member, score)?;
+            board.add(member, plan.stored)?;
             UPDATES.add(1);
         }
-        let trimmed = cap.map_or(Ok(false), |cap| board.trim(best.opposite(), cap))?;
-        if let Some(ttl) = ttl {
-            board.expire_at(call.now + ttl);
-        }
-        let is_on_board = !is_cut && (!trimmed || board.score(member).is_some());
-        let (size, reply) = (board.len(), ctx.reply());
-        let ahead = is_on_board.then(|| board.count_beyond(best, score)).transpose()?;
+        let trimmed = cap.map_or(Ok(false), |cap| board.trim(worst, cap))?;
+        self.ttl.inspect(|&ttl| _ = board.expire_at(call.now + ttl));
+        let is_on_board = (plan.writes || !plan.is_new) && (!trimmed || board.score(member).is_some());
+        let rank = is_on_board.then(|| order.rank(&mut board, member, plan.stored)).transpose()?;
 
+        let reply = call.reply();
         reply.array(3);
-        ahead.map_or_else(|| reply.nil(), |ahead| reply.number(ahead + 1));
-        reply.score(score);
-        reply.number(size);
-        Ok(())
+        rank.map_or_else(|| reply.nil(), |rank| reply.number(rank));
+        reply.score(order.shown(plan.stored));
+        reply.number(board.len());
+        Ok(Outcome::Answered)
     }
 }
 
 command! {
-    /// Returns a page of a leaderboard, with ranks that ties share.
-    BOARDREAD since "0.1.0", "readonly @sortedset", "O(log N + M) for N members and a page of M";
+    /// Returns a page of a leaderboard, with ranks.
+    BOARDREAD since "0.1.0", "readonly @sortedset", "O(log N + M) for N members and a page of M, or O(M log N) with MEMBERS";
     struct Read {
         key: KeyName<READS>,
         count: Count,
-        [OFFSET offset: Within<0, MAX_INTEGER> | AROUND around as member: Member]
+        [OFFSET offset: Within<0, MAX_INTEGER> | AROUND around as member: Member | MEMBERS members as member: Counted<Member, 0, MAX_PAGE>]
         [LOWWINS low_wins: Flag]
+        [FIRSTWINS first_wins: Flag]
     }
 }
 
 impl Request for Read<'_> {
     fn attempt<'c>(&'c self, call: &'c Call<'c>) -> Result<Outcome<'c>> {
-        self.run(call).map(|()| Outcome::Answered)
-    }
-}
-
-impl Read<'_> {
-    fn run(&self, call: &Call) -> Result {
-        let (&Self { key, count, offset, around, .. }, ctx) = (self, call.ctx);
-        let best = if self.low_wins { End::Low } else { End::High };
-        let mut board = SortedSet::read(ctx, key)?;
-        let size = board.len();
-        let offset = match around {
-            Some(member) => board.position(best, member)?.map_or(size, |position| page_around(position, count, size)),
-            None => offset.unwrap_or(0),
-        };
-        let (rows, ahead) = page(&mut board, best, offset, count)?;
-
-        let reply = ctx.reply();
-        reply.array(rows.len());
-        for (row, rank) in rows.iter().zip(ranks(rows.iter().map(|row| row.score), offset, ahead + 1)) {
-            reply.array(3);
-            reply.number(rank);
-            reply.bytes(row.member.bytes());
-            reply.score(row.score);
+        let (mut board, order) = (SortedSet::read(call.ctx, self.key)?, order(self.low_wins, self.first_wins));
+        if let Some(members) = self.members {
+            answer(&order.among(&mut board, members.iter(), self.count as usize)?, call.reply());
+        } else {
+            let selection = self.around.map_or(Selection::Offset(self.offset.unwrap_or(0)), Selection::Around);
+            answer(&order.page(&mut board, &selection, self.count)?, call.reply());
         }
-        Ok(())
+        Ok(Outcome::Answered)
     }
 }
 
-/// The rows from `offset`, and how many members score better than the first of them.
-///
-/// The module API can walk from a score but knows no ranks, so this asks the server as little as it can.
-fn page(board: &mut SortedSet, best: End, offset: u64, count: u64) -> Result<(Rows, u64)> {
-    let walk = |board: &mut SortedSet, start, skipped| -> Rows {
-        board.walk(best, start).skip(skipped as usize).take(count as usize).collect()
-    };
-    if offset == 0 {
-        return Ok((walk(board, best.limit(), 0), 0));
-    }
-    if offset <= ROWS_SKIPPED {
-        let mut from_the_best = board.walk(best, best.limit());
-        let before = from_the_best.nth(offset as usize - 1).map(|row| row.score);
-        let rows: Rows = from_the_best.take(count as usize).collect();
-        let tied = rows.first().map(|first| first.score).filter(|&score| Some(score) == before);
-        return Ok((rows, tied.map_or(Ok(offset), |score| board.count_beyond(best, score))?));
-    }
-    let Some(first) = board.rows_at(best, offset, 1)?.pop() else { return Ok((Rows::new(), 0)) };
-
-    let mut from_its_score = board.walk(best, first.score);
-    if let Some(ties) =
-        from_its_score.by_ref().take(ROWS_READ).position(|row| row.member.bytes() == first.member.bytes())
-    {
-        return Ok(([first].into_iter().chain(from_its_score).take(count as usize).collect(), offset - ties as u64));
-    }
-    let ahead = board.count_beyond(best, first.score)?;
-    match offset.saturating_sub(ahead) {
-        ties @ ..=ROWS_SKIPPED => Ok((walk(board, first.score, ties), ahead)),
-        _ => Ok((board.rows_at(best, offset, count)?.into(), ahead)),
+fn answer(rows: &[Ranked<impl std::ops::Deref<Target = Str>>], reply: &Reply) {
+    reply.array(rows.len());
+    for row in rows {
+        reply.array(3);
+        reply.number(row.rank);
+        reply.bytes(row.member.bytes());
+        reply.score(row.score);
     }
 }

@@ -4,7 +4,8 @@ use crate::counter::counters;
 use crate::error::{Error, Quoted, Result};
 use crate::executor::{Call, Outcome, Request, command};
 use crate::grammar::{Count, KeyName, Member, Positive, READS, UPDATES, value};
-use crate::host::{Answer, Arg, Ctx, Entry, OwnedStr, Reply, Str, Stream, StreamId};
+use crate::host::{Arg, ENTRY_OVERHEAD, Fields, OwnedStr, Reply, Stream};
+use crate::patterns::topic::{Entry, Id, Replayed, replay};
 use crate::upkeep::room::Tab;
 
 counters! {
@@ -26,80 +27,57 @@ command! {
 }
 
 impl Request for Publish<'_> {
-    fn attempt<'c>(&'c self, call: &'c Call<'c>) -> Result<Outcome<'c>> {
-        self.run(call).map(|()| Outcome::Answered)
-    }
-}
-
-impl Publish<'_> {
-    fn run(&self, call: &Call) -> Result {
-        let (&Self { key, cap, message, channel }, ctx) = (self, call.ctx);
-        TOPICS.admit(ctx, key, message.bytes().len() + 20)?;
-        if let Some(channel) = channel.filter(|channel| !ctx.may_publish(channel)) {
-            return Err(Error::new(format_args!(
-                "NOPERM this user has no permission for the channel {}",
-                Quoted(channel.bytes())
-            )));
+    fn arrive(&self, &Call { ctx, .. }: &Call) -> Result {
+        ctx.require_commands(&[c"XADD", c"XINFO"])?;
+        let Some(channel) = self.channel else { return Ok(()) };
+        if !ctx.may_publish(channel) {
+            let channel = Quoted(channel.bytes());
+            return Err(Error::new(format_args!("NOPERM this user has no permission for the channel {channel}")));
         }
+        ctx.require_commands(&[c"PUBLISH"])
+    }
 
-        let id = Stream::write(ctx, key)?.append(cap, &OwnedStr::new(b"message"), message)?;
+    fn attempt<'c>(&'c self, call: &'c Call<'c>) -> Result<Outcome<'c>> {
+        let (&Self { key, cap, message, channel }, ctx) = (self, call.ctx);
+        let (stream, fields) = (Stream::write(ctx, key)?, [&*OwnedStr::new(b"message"), message]);
+        let growth = if stream.len() < cap { message.bytes().len() + ENTRY_OVERHEAD } else { 0 };
+        TOPICS.admit(ctx, key, growth).or_else(|full| if stream.shrinks(&fields, cap) { Ok(()) } else { Err(full) })?;
+
+        let id = stream.append(&fields, Some(cap), call.stamp)?.text();
         if let Some(channel) = channel {
             ctx.write(c"PUBLISH", &[channel.into(), Arg::Bytes(&[&id[..], b" ", message.bytes()].concat())])?;
         }
         PUBLISHED.add(1);
-        ctx.reply().bytes(&id);
-        Ok(())
+        call.reply().bytes(&id);
+        Ok(Outcome::Answered)
     }
 }
 
 value! {
-    LastId: StreamId, String, |args, name| args.parsed(name, "a stream id, or 0 for the start", StreamId::parse)
+    pub MessageId: Id, String, |args, name| args.parsed(name, "a stream id, or 0 for none", Id::parse)
 }
 
 command! {
-    /// Returns the messages after an id, and whether any may have been lost.
+    /// Returns the messages after an id, and whether any were lost.
     REPLAY since "0.1.0", "readonly @stream", "O(log N + M) for N entries, of which M are returned";
     struct Replay {
         key: KeyName<READS>,
-        last as lastid: LastId,
+        last as lastid: MessageId,
         [COUNT count: Count]
     }
 }
 
 impl Request for Replay<'_> {
     fn attempt<'c>(&'c self, call: &'c Call<'c>) -> Result<Outcome<'c>> {
-        self.run(call).map(|()| Outcome::Answered)
-    }
-}
-
-impl Replay<'_> {
-    fn run(&self, call: &Call) -> Result {
-        let (ctx, key, last, count) = (call.ctx, self.key, self.last, self.count.unwrap_or(100) as usize);
-        let mut stream = Stream::read(ctx, key)?;
-        let entries = last.next().map(|from| stream.entries(from, count)).unwrap_or_default();
-        let (exists, first) = (stream.exists(), stream.first_id());
-        drop(stream);
-        // A reader got `last` from this stream, so if the stream no longer reaches back to it, more may be gone.
-        let gap = match first {
-            Some(first) if first <= last => false,
-            _ if last != StreamId::default() => true,
-            _ => exists && has_lost_entries(ctx, key)?,
-        };
-
-        begin_batch(ctx.reply(), gap, entries.len());
+        let Replayed { gap, entries } =
+            replay(&mut Stream::read(call.ctx, self.key)?, self.last, self.count.unwrap_or(100) as usize)?;
+        begin_batch(call.reply(), gap, entries.len());
         for entry in &entries {
-            ctx.reply().array(2);
-            write_entry(ctx.reply(), entry);
+            call.reply().array(2);
+            write_entry(call.reply(), entry);
         }
-        Ok(())
+        Ok(Outcome::Answered)
     }
-}
-
-/// Whether any entry was ever removed from the stream, which must exist.
-pub fn has_lost_entries(ctx: &Ctx, key: &Str) -> Result<bool> {
-    let info = ctx.call(c"XINFO", &["STREAM".into(), key.into()])?;
-    let number = |name| info.get().field(name).and_then(Answer::number);
-    Ok(number("entries-added") > number("length"))
 }
 
 /// Starts the reply `[gap, [entry, ...]]`.
@@ -111,7 +89,7 @@ pub fn begin_batch(reply: &Reply, gap: bool, entries: usize) {
 }
 
 /// Writes the id and the fields.
-pub fn write_entry(reply: &Reply, entry: &Entry) {
+pub fn write_entry(reply: &Reply, entry: &Entry<Fields>) {
     reply.bytes(&entry.id.text());
     reply.array(entry.fields.len());
     entry.fields.iter().for_each(|field| reply.bytes(field.bytes()));

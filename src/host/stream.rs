@@ -1,131 +1,213 @@
-//! Ordinary streams.
+//! Ordinary streams. An append replicates as the `XADD` that makes it.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_long};
 use std::ptr;
 
-use redis_module::raw::{self, RedisModuleStreamID};
+use redis_module::raw::{self, RedisModuleKey, RedisModuleStreamID};
+use smallvec::SmallVec;
 
+use super::OK;
+use super::call::Answer;
 use super::context::Ctx;
 use super::key::{Key, KeyType};
 use super::string::{OwnedStr, Str};
 use crate::error::{Error, Result};
+use crate::patterns::scored::outweighs;
+use crate::patterns::time::Stamp;
+use crate::patterns::topic::{Entry, History, Id, Topic};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct StreamId {
-    pub ms: u64,
-    pub seq: u64,
+/// About what the server adds to an entry's bytes.
+pub const ENTRY_OVERHEAD: usize = 20;
+
+/// Names and values in turn.
+pub type Fields = SmallVec<[OwnedStr; 2]>;
+
+/// A key that holds a stream or nothing. It is open only during a method, since much that is done to a
+/// stream takes a call to the server.
+pub struct Stream<'a> {
+    ctx: &'a Ctx<'a>,
+    name: &'a Str,
+    /// Its length when it was found, unless it was missing.
+    found: Option<u64>,
 }
 
-impl StreamId {
-    /// Reads `ms-seq`, or `ms` alone.
-    pub fn parse(text: &[u8]) -> Option<Self> {
-        let text = str::from_utf8(text).ok()?;
-        let (ms, seq) = text.split_once('-').unwrap_or((text, "0"));
-        Some(Self { ms: ms.parse().ok()?, seq: seq.parse().ok()? })
-    }
+/// A walk over the entries of an open key, which can't change while it is borrowed.
+struct Walk<'k>(*mut RedisModuleKey, std::marker::PhantomData<&'k mut ()>);
 
-    pub fn next(self) -> Option<Self> {
-        match self.seq.checked_add(1) {
-            Some(seq) => Some(Self { seq, ..self }),
-            None => Some(Self { ms: self.ms.checked_add(1)?, seq: 0 }),
-        }
-    }
-
-    pub fn text(self) -> IdText {
-        let mut text = IdText::new();
-        text.extend_from_slice(itoa::Buffer::new().format(self.ms).as_bytes());
-        text.push(b'-');
-        text.extend_from_slice(itoa::Buffer::new().format(self.seq).as_bytes());
-        text
-    }
-}
-
-pub type IdText = smallvec::SmallVec<[u8; 48]>;
-
-pub struct Entry {
-    pub id: StreamId,
-    /// Names and values in turn.
-    pub fields: smallvec::SmallVec<[OwnedStr; 2]>,
-}
-
-pub struct Stream<'a>(Key<'a>);
-
-impl Ctx<'_> {
-    /// Announces a change to a stream's groups, which the server's own commands don't.
-    pub fn notify_stream(&self, key: &Str, event: &CStr) {
-        // SAFETY: the context and the name are live.
-        unsafe {
-            api!(RedisModule_NotifyKeyspaceEvent(self.raw, raw::REDISMODULE_NOTIFY_STREAM, event.as_ptr(), key.raw()))
+impl<'k> Walk<'k> {
+    /// Upward from `start`, or downward.
+    fn new(key: &'k mut Key, start: Id, is_upward: bool) -> Option<Self> {
+        let (start, none) = (&mut RedisModuleStreamID { ms: start.ms, seq: start.seq }, ptr::null_mut());
+        // SAFETY: the handle is open or null. The server refuses it unless it has a stream.
+        let status = unsafe {
+            if is_upward {
+                api!(RedisModule_StreamIteratorStart(key.raw, 0, start, none))
+            } else {
+                let downward = raw::REDISMODULE_STREAM_ITERATOR_REVERSE.cast_signed();
+                api!(RedisModule_StreamIteratorStart(key.raw, downward, none, start))
+            }
         };
+        (status == OK).then(|| Self(key.raw, std::marker::PhantomData))
+    }
+
+    fn next_id(&mut self) -> Option<Id> {
+        let mut id = RedisModuleStreamID { ms: 0, seq: 0 };
+        // SAFETY: the handle has an iterator.
+        (unsafe { api!(RedisModule_StreamIteratorNextID(self.0, &mut id, &mut 0)) } == OK)
+            .then_some(Id { ms: id.ms, seq: id.seq })
+    }
+}
+
+impl Iterator for Walk<'_> {
+    type Item = Entry<Fields>;
+
+    fn next(&mut self) -> Option<Entry<Fields>> {
+        let mut entry = Entry { id: self.next_id()?, fields: Fields::new() };
+        let (mut name, mut value) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the iterator is on an entry, and each name and value is a new string.
+        unsafe {
+            while api!(RedisModule_StreamIteratorNextField(self.0, &mut name, &mut value)) == OK {
+                entry.fields.extend([OwnedStr::adopt(name), OwnedStr::adopt(value)]);
+            }
+        }
+        Some(entry)
+    }
+}
+
+impl Drop for Walk<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the handle has an iterator.
+        unsafe { api!(RedisModule_StreamIteratorStop(self.0)) };
     }
 }
 
 impl<'a> Stream<'a> {
     pub fn read(ctx: &'a Ctx<'a>, name: &'a Str) -> Result<Self> {
-        Key::read(ctx, name)?.expect(KeyType::Stream).map(Self)
+        Self::found_in(Key::read(ctx, name)?)
     }
 
     pub fn write(ctx: &'a Ctx<'a>, name: &'a Str) -> Result<Self> {
-        Key::write(ctx, name)?.expect(KeyType::Stream).map(Self)
+        Self::found_in(Key::write(ctx, name)?)
     }
 
-    pub fn exists(&self) -> bool {
-        self.0.key_type() != KeyType::Missing
+    fn found_in(key: Key<'a>) -> Result<Self> {
+        let key = key.expect(KeyType::Stream)?;
+        Ok(Self { ctx: key.ctx, name: key.name, found: (key.key_type() == KeyType::Stream).then(|| key.len()) })
     }
 
-    /// Appends one field and keeps the newest `cap` entries, replicated as one `XADD`.
-    pub fn append(&mut self, cap: u64, field: &Str, value: &Str) -> Result<IdText> {
-        let (ctx, key, name) = (self.0.ctx.raw, self.0.raw, self.0.name.raw());
-        let (mut id, mut pair) = (RedisModuleStreamID { ms: 0, seq: 0 }, [field.raw(), value.raw()]);
-        let auto_id = raw::REDISMODULE_STREAM_ADD_AUTOID.cast_signed();
-        // SAFETY: the handle is open for writing, and `pair` is one field and its value.
-        if unsafe { api!(RedisModule_StreamAdd(key, auto_id, &mut id, pair.as_mut_ptr(), 1)) } != super::OK {
-            return Err(Error::new("ERR the stream has run out of ids, or the message is too large for it"));
+    pub fn name(&self) -> &'a Str {
+        self.name
+    }
+
+    pub fn is_missing(&self) -> bool {
+        self.found.is_none()
+    }
+
+    pub fn len(&self) -> u64 {
+        self.found.unwrap_or(0)
+    }
+
+    /// Announces a change to the stream's groups, which the server's own commands don't.
+    pub fn announce(&self, event: &CStr) {
+        let (ctx, class) = (self.ctx.raw, raw::REDISMODULE_NOTIFY_STREAM);
+        // SAFETY: the context and the name are live.
+        unsafe { api!(RedisModule_NotifyKeyspaceEvent(ctx, class, event.as_ptr(), self.name.raw())) };
+    }
+
+    fn walk<R>(&self, start: Id, is_upward: bool, read: impl FnOnce(Walk) -> Option<R>) -> Option<R> {
+        self.found?;
+        read(Walk::new(&mut Key::read(self.ctx, self.name).ok()?, start, is_upward)?)
+    }
+
+    /// Whether appending `fields` under this cap leaves fewer entries and no more bytes. A full server takes
+    /// such a call, since it is how a user makes room.
+    pub fn shrinks(&self, fields: &[&Str], cap: u64) -> bool {
+        let (cut, added) =
+            ((self.len() + 1).saturating_sub(cap) as usize, fields.iter().map(|field| field.bytes().len()));
+        let size = |entry: Entry<Fields>| entry.fields.iter().map(|field| field.bytes().len()).sum();
+        cut > 1
+            && self.walk(Id::ZERO, true, |walk| Some(outweighs(walk.take(cut).map(size), added.sum()))) == Some(true)
+    }
+
+    /// Appends names and values, and keeps the newest `cap` entries.
+    pub fn append(mut self, fields: &[&Str], cap: Option<u64>, now: Stamp) -> Result<Id> {
+        // The next id follows the last that was added, which may have been deleted. Asking for it is slow.
+        // But within the top entry's millisecond, the server refuses an id that such an entry had.
+        let mut key = Key::write(self.ctx, self.name)?;
+        let top = Walk::new(&mut key, Id::MAX, false).and_then(|mut walk| walk.next_id());
+        if let Some(id) =
+            top.filter(|top| top.ms >= now.time().0).and_then(|top| add(&mut key, top.successor(now)?, fields, cap))
+        {
+            return Ok(id);
         }
-        self.0.note(raw::REDISMODULE_NOTIFY_STREAM, c"xadd");
-        let (id, cap) = (StreamId { ms: id.ms, seq: id.seq }.text(), cap.cast_signed());
-        // SAFETY: the handle is open for writing. `s` takes a live string, `c` a C string, `l` a
-        // long long, and `b` a pointer and a length.
-        unsafe {
-            let (command, [field, value]) = (c"XADD".as_ptr(), pair);
-            if api!(RedisModule_StreamTrimByLength(key, 0, cap)) > 0 {
-                self.0.note(raw::REDISMODULE_NOTIFY_STREAM, c"xtrim");
-            }
-            let (format, maxlen) = (c"sclbss".as_ptr(), c"MAXLEN".as_ptr());
-            api!(RedisModule_Replicate(ctx, command, format, name, maxlen, cap, id.as_ptr(), id.len(), field, value));
+        let last = if self.is_missing() { Id::ZERO } else { key.closed(|_, _| self.history())?.last };
+        (last.successor(now).and_then(|id| add(&mut key, id, fields, cap)))
+            .ok_or_else(|| Error::new("ERR the stream has run out of ids, or the message is too large for it"))
+    }
+}
+
+/// `None` if the server refuses the entry. The key must be open for writing.
+fn add(key: &mut Key, id: Id, fields: &[&Str], cap: Option<u64>) -> Option<Id> {
+    let (ctx, name, text) = (key.ctx.raw, key.name.raw(), id.text());
+    let mut fields: SmallVec<[_; 2]> = fields.iter().map(|field| field.raw()).collect();
+    let (start, count) = (fields.as_mut_ptr(), fields.len());
+    let raw_id = &mut RedisModuleStreamID { ms: id.ms, seq: id.seq };
+    // SAFETY: the handle is open, and `start` points to `count` live strings.
+    if unsafe { api!(RedisModule_StreamAdd(key.raw, 0, raw_id, start, (count / 2) as c_long)) } != OK {
+        return None;
+    }
+    key.note(raw::REDISMODULE_NOTIFY_STREAM, c"xadd");
+    let (command, text, len) = (c"XADD".as_ptr(), text.as_ptr(), text.len());
+    // SAFETY: the handle has a stream. `s` takes a live string, `c` a C string, `l` a long long, `b` a
+    // pointer and a length, and `v` an array of live strings and its length.
+    unsafe {
+        if let Some(cap) = cap.filter(|&cap| key.len() > cap).map(u64::cast_signed) {
+            api!(RedisModule_StreamTrimByLength(key.raw, 0, cap));
+            key.note(raw::REDISMODULE_NOTIFY_STREAM, c"xtrim");
+            api!(RedisModule_Replicate(
+                ctx,
+                command,
+                c"sclbv".as_ptr(),
+                name,
+                c"MAXLEN".as_ptr(),
+                cap,
+                text,
+                len,
+                start,
+                count
+            ));
+        } else {
+            api!(RedisModule_Replicate(ctx, command, c"sbv".as_ptr(), name, text, len, start, count));
         }
-        Ok(id)
+    }
+    Some(id)
+}
+
+impl Topic for Stream<'_> {
+    type Fields = Fields;
+    type Error = Error;
+
+    fn exists(&mut self) -> bool {
+        !self.is_missing()
     }
 
-    pub fn first_id(&mut self) -> Option<StreamId> {
-        self.read_entries(StreamId::default(), 1, false).first().map(|entry| entry.id)
+    fn first(&mut self) -> Option<Id> {
+        self.walk(Id::ZERO, true, |mut walk| walk.next_id())
     }
 
-    /// Up to `count` entries whose ids are `from` or later.
-    pub fn entries(&mut self, from: StreamId, count: usize) -> Vec<Entry> {
-        self.read_entries(from, count, true)
+    fn before(&mut self, id: Id) -> Option<Id> {
+        self.walk(id.previous()?, false, |mut walk| walk.next_id())
     }
 
-    fn read_entries(&mut self, from: StreamId, count: usize, with_fields: bool) -> Vec<Entry> {
-        let (key, mut entries) = (self.0.raw, Vec::new());
-        let (mut id, mut len) = (RedisModuleStreamID { ms: from.ms, seq: from.seq }, 0);
-        // SAFETY: the handle is open or null, which the server refuses. Nothing changes the stream
-        // before the iterator is stopped, and each field and value is a new string.
-        unsafe {
-            if api!(RedisModule_StreamIteratorStart(key, 0, &mut id, ptr::null_mut())) != super::OK {
-                return entries;
-            }
-            while entries.len() < count && api!(RedisModule_StreamIteratorNextID(key, &mut id, &mut len)) == super::OK {
-                let mut entry = Entry { id: StreamId { ms: id.ms, seq: id.seq }, fields: smallvec::SmallVec::new() };
-                let (mut field, mut value) = (ptr::null_mut(), ptr::null_mut());
-                while with_fields && api!(RedisModule_StreamIteratorNextField(key, &mut field, &mut value)) == super::OK
-                {
-                    entry.fields.extend([OwnedStr::adopt(field), OwnedStr::adopt(value)]);
-                }
-                entries.push(entry);
-            }
-            api!(RedisModule_StreamIteratorStop(key));
-        }
-        entries
+    fn entries(&mut self, from: Id, count: usize) -> Vec<Entry<Fields>> {
+        self.walk(from, true, |walk| Some(walk.take(count).collect())).unwrap_or_default()
+    }
+
+    fn history(&mut self) -> Result<History> {
+        let info = self.ctx.call(c"XINFO", &["STREAM".into(), self.name.into()])?;
+        let id = |name| info.get().field(name).and_then(|id| Id::parse(id.bytes())).unwrap_or_default();
+        let number = |name| info.get().field(name).and_then(Answer::number);
+        let has_removed = number("entries-added") > number("length");
+        Ok(History { last: id("last-generated-id"), last_deleted: id("max-deleted-entry-id"), has_removed })
     }
 }

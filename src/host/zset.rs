@@ -4,44 +4,25 @@ use std::ffi::CStr;
 use std::ptr;
 
 use redis_module::raw;
+use smallvec::SmallVec;
 
-use super::call::{Arg, OwnedAnswer};
+use super::call::Arg;
 use super::context::Ctx;
 use super::key::{Key, KeyType};
 use super::string::{OwnedStr, Str};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::patterns::scored::{Counts, End, Row, Rows, Scored};
 use crate::patterns::time::Time;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum End {
-    Low,
-    High,
-}
-
-impl End {
-    pub fn opposite(self) -> Self {
-        if self == Self::Low { Self::High } else { Self::Low }
-    }
-
-    /// The score that nothing is beyond at this end.
-    pub fn limit(self) -> f64 {
-        if self == Self::Low { f64::NEG_INFINITY } else { f64::INFINITY }
-    }
-
-    fn pick<T>(self, low: T, high: T) -> T {
-        if self == Self::Low { low } else { high }
-    }
-}
-
-pub struct Row {
-    pub member: OwnedStr,
-    pub score: f64,
-}
+/// About what the server adds to a member's bytes.
+pub const ROW_OVERHEAD: usize = 100;
+/// From this many members on, removing them is a stall that is worth avoiding.
+const LARGE_CUT: u64 = 50_000;
 
 pub struct SortedSet<'a>(Key<'a>);
 
 /// A walk over a set. It borrows the set, since a change under it would be a use after free.
-pub struct Walk<'s, 'a> {
+struct Walk<'s, 'a> {
     set: &'s mut SortedSet<'a>,
     from: End,
     /// Whether the server's iterator is on a row that has been yielded.
@@ -58,8 +39,10 @@ fn with_score_text<R>(score: f64, action: impl FnOnce(&str) -> R) -> R {
     }
 }
 
-fn exclusive(score: f64) -> String {
-    with_score_text(score, |text| ["(", text].concat())
+fn exclusive(score: f64) -> SmallVec<[u8; 32]> {
+    let mut bound = SmallVec::from_slice(b"(");
+    with_score_text(score, |text| bound.extend_from_slice(text.as_bytes()));
+    bound
 }
 
 impl<'a> SortedSet<'a> {
@@ -71,34 +54,8 @@ impl<'a> SortedSet<'a> {
         Key::write(ctx, name)?.expect(KeyType::SortedSet).map(Self)
     }
 
-    pub fn len(&self) -> u64 {
-        self.0.len()
-    }
-
-    pub fn score(&self, member: &Str) -> Option<f64> {
-        let mut score = 0.0;
-        // SAFETY: a set with members has an open handle.
-        (self.len() > 0 && unsafe { api!(RedisModule_ZsetScore(self.0.raw, member.raw(), &mut score)) } == super::OK)
-            .then_some(score)
-    }
-
-    /// The rows from one end, starting with the first whose score is `start` or further in.
-    pub fn walk(&mut self, from: End, start: f64) -> Walk<'_, 'a> {
-        let (key, end) = (self.0.raw, from.opposite().limit());
-        if self.len() > 0 {
-            // SAFETY: a set with members has an open handle.
-            unsafe {
-                match from {
-                    End::Low => api!(RedisModule_ZsetFirstInScoreRange(key, start, end, 0, 0)),
-                    End::High => api!(RedisModule_ZsetLastInScoreRange(key, end, start, 0, 0)),
-                }
-            };
-        }
-        Walk { set: self, from, started: false }
-    }
-
-    pub fn end(&mut self, end: End) -> Option<Row> {
-        self.walk(end, end.limit()).next()
+    pub fn name(&self) -> &'a Str {
+        self.0.name
     }
 
     /// Sets the member's score, which must be a number.
@@ -131,7 +88,11 @@ impl<'a> SortedSet<'a> {
         let excess = self.len().saturating_sub(cap);
         if excess > 1 {
             let (first, last) = end.pick((0, excess - 1), (cap, cap + excess - 1));
-            self.change(c"ZREMRANGEBYRANK", [first.into(), last.into()])?;
+            if excess >= LARGE_CUT && cap <= excess / 8 {
+                self.keep_only(end.opposite(), cap, [first, last]);
+            } else {
+                self.change(c"ZREMRANGEBYRANK", [first.into(), last.into()])?;
+            }
         } else if excess == 1
             && let Some(Row { member, .. }) = self.end(end)
         {
@@ -146,11 +107,30 @@ impl<'a> SortedSet<'a> {
         Ok(excess > 0)
     }
 
+    /// Does what removing the ranks `cut` would, by making a new set of the `count` members at one end. The
+    /// server then frees the old set in the background.
+    fn keep_only(&mut self, end: End, count: u64, cut: [u64; 2]) {
+        let (kept, expiry): (Vec<_>, _) = (self.walk(end, end.limit()).take(count as usize).collect(), self.0.expiry());
+        let (ctx, name, [first, last]) = (self.0.ctx.raw, self.0.name.raw(), cut.map(u64::cast_signed));
+        // SAFETY: the handle is open for writing, and its walk is stopped before its set goes. `s` takes
+        // a live string, and `l` a long long.
+        unsafe {
+            api!(RedisModule_ZsetRangeStop(self.0.raw));
+            self.0.unlink();
+            for row in &kept {
+                api!(RedisModule_ZsetAdd(self.0.raw, row.score, row.member.raw(), ptr::null_mut()));
+            }
+            api!(RedisModule_Replicate(ctx, c"ZREMRANGEBYRANK".as_ptr(), c"sll".as_ptr(), name, first, last));
+        }
+        self.0.set_expiry(expiry);
+        self.0.note(raw::REDISMODULE_NOTIFY_ZSET, c"zremrangebyrank");
+    }
+
     /// Removes the members that score below `score`. True if there were any.
     pub fn trim_below(&mut self, score: f64) -> Result<bool> {
         let any = self.end(End::Low).is_some_and(|row| row.score < score);
         if any {
-            self.change(c"ZREMRANGEBYSCORE", ["-inf".into(), exclusive(score).as_str().into()])?;
+            self.change(c"ZREMRANGEBYSCORE", ["-inf".into(), Arg::Bytes(&exclusive(score))])?;
         }
         Ok(any)
     }
@@ -173,31 +153,69 @@ impl<'a> SortedSet<'a> {
     fn change(&mut self, command: &CStr, [a, b]: [Arg<'_>; 2]) -> Result {
         self.0.closed(|ctx, name| ctx.write(command, &[name.into(), a, b]).map(drop))
     }
+}
 
-    fn ask(&mut self, command: &CStr, args: &[Arg<'_>]) -> Result<OwnedAnswer<'a>> {
+impl AsRef<[u8]> for Str {
+    fn as_ref(&self) -> &[u8] {
+        self.bytes()
+    }
+}
+
+impl Scored for SortedSet<'_> {
+    type Name = Str;
+    type Member = OwnedStr;
+    type Error = Error;
+
+    fn len(&self) -> u64 {
+        self.0.len()
+    }
+
+    fn score(&self, member: &Str) -> Option<f64> {
+        let mut score = 0.0;
+        // SAFETY: a set with members has an open handle.
+        (self.len() > 0 && unsafe { api!(RedisModule_ZsetScore(self.0.raw, member.raw(), &mut score)) } == super::OK)
+            .then_some(score)
+    }
+
+    fn walk(&mut self, from: End, start: f64) -> impl Iterator<Item = Row<OwnedStr>> {
+        let (key, end) = (self.0.raw, from.opposite().limit());
+        if self.len() > 0 {
+            // SAFETY: a set with members has an open handle.
+            unsafe {
+                match from {
+                    End::Low => api!(RedisModule_ZsetFirstInScoreRange(key, start, end, 0, 0)),
+                    End::High => api!(RedisModule_ZsetLastInScoreRange(key, end, start, 0, 0)),
+                }
+            };
+        }
+        Walk { set: self, from, started: false }
+    }
+
+    fn counts_beyond(&mut self, end: End, scores: &[f64]) -> Result<Counts> {
+        let limit = OwnedStr::new(end.pick(b"-inf", b"+inf"));
         self.0.closed(|ctx, name| {
-            let args: smallvec::SmallVec<[Arg<'_>; 4]> =
-                [name.into()].into_iter().chain(args.iter().copied()).collect();
-            ctx.call(command, &args)
+            let count = |&score: &f64| {
+                let bound = exclusive(score);
+                let (min, max) =
+                    end.pick((Arg::Str(&limit), Arg::Bytes(&bound)), (Arg::Bytes(&bound), Arg::Str(&limit)));
+                Ok(ctx.call(c"ZCOUNT", &[name.into(), min, max])?.get().number().unwrap_or(0))
+            };
+            scores.iter().map(count).collect()
         })
     }
 
-    /// How many members score strictly nearer to `end` than `score`.
-    pub fn count_beyond(&mut self, end: End, score: f64) -> Result<u64> {
-        let bound = exclusive(score);
-        let (min, max) = end.pick(("-inf", &*bound), (&*bound, "+inf"));
-        Ok(self.ask(c"ZCOUNT", &[min.into(), max.into()])?.get().number().unwrap_or(0))
+    fn offsets(&mut self, end: End, members: &[&Str]) -> Result<Counts> {
+        let command = end.pick(c"ZRANK", c"ZREVRANK");
+        self.0.closed(|ctx, name| {
+            let offset =
+                |&member: &&Str| Ok(ctx.call(command, &[name.into(), member.into()])?.get().number().unwrap_or(0));
+            members.iter().map(offset).collect()
+        })
     }
 
-    /// The member's position from one end, counting from 0.
-    pub fn position(&mut self, from: End, member: &Str) -> Result<Option<u64>> {
-        Ok(self.ask(from.pick(c"ZRANK", c"ZREVRANK"), &[member.into()])?.get().number())
-    }
-
-    /// Up to `count` rows from position `offset`.
-    pub fn rows_at(&mut self, from: End, offset: u64, count: u64) -> Result<Vec<Row>> {
-        let args = [offset.into(), (offset + count - 1).into(), "WITHSCORES".into()];
-        let answer = self.ask(from.pick(c"ZRANGE", c"ZREVRANGE"), &args)?;
+    fn rows_at(&mut self, from: End, offset: u64, count: u64) -> Result<Rows<OwnedStr>> {
+        let (command, first, last) = (from.pick(c"ZRANGE", c"ZREVRANGE"), offset.into(), (offset + count - 1).into());
+        let answer = self.0.closed(|ctx, name| ctx.call(command, &[name.into(), first, last, "WITHSCORES".into()]))?;
         let mut items = answer.get().items();
         let rows = std::iter::from_fn(|| {
             let (member, score) = (items.next()?.bytes(), items.next()?.bytes());
@@ -224,10 +242,10 @@ impl Walk<'_, '_> {
 }
 
 impl Iterator for Walk<'_, '_> {
-    type Item = Row;
+    type Item = Row<OwnedStr>;
 
     #[inline]
-    fn next(&mut self) -> Option<Row> {
+    fn next(&mut self) -> Option<Self::Item> {
         let mut score = 0.0;
         // SAFETY: after a step the handle is open. The borrow keeps the set unchanged, and the member is a new string.
         unsafe {
@@ -236,7 +254,7 @@ impl Iterator for Walk<'_, '_> {
         }
     }
 
-    fn nth(&mut self, skipped: usize) -> Option<Row> {
+    fn nth(&mut self, skipped: usize) -> Option<Self::Item> {
         (0..skipped).all(|_| self.step()).then(|| self.next())?
     }
 }

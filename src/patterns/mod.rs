@@ -14,12 +14,14 @@ pub mod queue;
 pub mod ratelimit;
 pub mod roster;
 pub mod scheduler;
+pub mod scored;
 mod sorted;
 pub mod state;
 pub mod stored;
 #[cfg(test)]
 mod testing;
 pub mod time;
+pub mod topic;
 pub mod untyped;
 pub mod usage;
 pub mod zone;

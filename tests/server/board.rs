@@ -93,3 +93,51 @@ fn boards_agree_with_a_naive_model() {
         }
     }
 }
+
+#[test]
+fn members_come_best_first_with_their_ranks_on_the_whole_board() {
+    let server = Server::start();
+    let mut c = server.client();
+    c.run("ZADD k 101 a 100 b 100 c 99 d");
+    for (read, page) in [
+        ("9 MEMBERS 5 d nobody b c d", "[[2, c, 100], [2, b, 100], [4, d, 99]]"),
+        ("1 MEMBERS 2 a b LOWWINS", "[[2, b, 100]]"),
+        ("9 FIRSTWINS MEMBERS 2 b c", "[[2, c, 100], [3, b, 100]]"),
+        ("9 MEMBERS 0", "[]"),
+    ] {
+        assert_eq!(run!(c, "PATTERN.BOARDREAD k {read}"), page);
+    }
+    assert_eq!(c.run("PATTERN.BOARDREAD missing 9 MEMBERS 1 a"), "[]");
+    assert_eq!(c.run("PATTERN.BOARDREAD k 9 MEMBERS 1 a OFFSET 1").code(), "ERR");
+}
+
+#[test]
+fn the_first_to_a_score_ranks_higher_in_both_encodings_and_on_a_replica() {
+    for encoding in ["zset-max-listpack-entries 128", "zset-max-listpack-entries 0"] {
+        let server = Server::with(&[encoding]);
+        let (replica, mut c) = (server.replica(&[]), server.client());
+        for score in [0_i64, -5, 100, 1 << 32, -(1 << 32)] {
+            for (order, native) in [("FIRSTWINS", "REV"), ("FIRSTWINS LOWWINS", "")] {
+                let key = format!("{score}{native}");
+                let adds =
+                    c.all(["b", "c", "a", "b"].map(|name| format!("PATTERN.BOARDADD {key} {score} {name} {order}")));
+                assert_eq!(kit::Reply::Array(adds).column(0), "[1, 2, 3, 1]");
+                let page = run!(c, "PATTERN.BOARDREAD {key} 2 OFFSET 1 {order}");
+                assert_eq!(page.to_string(), format!("[[2, c, {score}], [3, a, {score}]]"));
+                assert_eq!(run!(c, "ZRANGE {key} 0 -1 {native}"), "[b, c, a]");
+            }
+        }
+        c.assert_no_write("100REV", |c| {
+            assert_eq!(c.run("PATTERN.BOARDADD 100REV 0 c INCR FIRSTWINS"), "[2, 100, 3]");
+            assert_eq!(c.run("PATTERN.BOARDADD 100REV 100 z CAP 3 FIRSTWINS"), "[nil, 100, 3]");
+            for refused in ["0.5 c", "4294967297 c", "4294967296 c INCR"] {
+                assert!(
+                    run!(c, "PATTERN.BOARDADD 100REV {refused} FIRSTWINS").to_string().contains("whole"),
+                    "{refused}"
+                );
+            }
+        });
+        server.sync(&replica);
+        assert_eq!(server.digest(), replica.digest());
+    }
+}

@@ -138,3 +138,73 @@ fn paging_neither_repeats_nor_skips_while_the_feed_changes() {
         assert_eq!(read, stayed, "seed {seed}");
     }
 }
+
+#[test]
+fn a_feed_written_while_the_clock_was_ahead_takes_its_own_stamps() {
+    let server = Server::start();
+    let mut c = server.client();
+    c.all([format!("ZADD k {} a", (now_ms() + 86_400_000) * 1000), "PATTERN.FEEDPUSH k 9 b".into()]);
+    let own = c.run("PATTERN.FEEDREAD k 9")[1][1][1].int();
+    assert_eq!(members(&mut c, &format!("k 9 SINCE {own}")), "[b]");
+    assert_eq!(run!(c, "PATTERN.FEEDMERGE 2 other k 9 SINCE {own}")[1].column(0), "[b]");
+    assert_eq!(run!(c, "PATTERN.FEEDPUSH k 9 c AT {own}"), "3");
+    assert_eq!(run!(c, "PATTERN.FEEDREAD k 9 SINCE {own}000").code(), "ERR");
+}
+
+#[test]
+fn merged_pages_on_a_replica_are_the_native_union() {
+    let server = Server::start();
+    let (replica, mut c) = (server.replica(&[]), server.client());
+    let mut rng = StdRng::seed_from_u64(1);
+    for (feed, size, stamps) in [("a", 20, 1000), ("b", 300, 1000), ("c", 300, 2)] {
+        let mut row =
+            || format!("{} m{}", 1_700_000_000_000_000_u64 + rng.random_range(0..stamps), rng.random_range(0..400));
+        c.all((0..size).map(|_| format!("ZADD {feed} {}", row())));
+    }
+    server.sync(&replica);
+    let mut union = c.run("ZUNION 3 a b c AGGREGATE MAX").items().to_vec();
+    let mut reader = replica.client();
+    for order in ["OLDEST", ""] {
+        let (mut read, mut cursor) = (Vec::new(), Some(String::new()));
+        while let Some(option) = cursor {
+            let page = run!(reader, "PATTERN.FEEDMERGE 5 a b missing c a {} {order} {option}", rng.random_range(1..40));
+            read.extend_from_slice(page[1].column(0).items());
+            cursor = (!page[0].is_nil()).then(|| format!("CURSOR {}", page[0]));
+        }
+        assert_eq!(read, union, "{order}");
+        union.reverse();
+    }
+    c.run("SET text v");
+    assert_eq!(c.run("PATTERN.FEEDMERGE 2 a text 1").code(), "WRONGTYPE");
+    assert!(run!(c, "PATTERN.FEEDMERGE 101 {} 1", ["a"; 101].join(" ")).to_string().contains("100"));
+}
+
+#[test]
+fn oldest_pages_forward_from_a_stamp() {
+    let server = Server::start();
+    let mut c = server.client();
+    c.all(["a", "b", "c", "d"].map(|member| format!("PATTERN.FEEDPUSH k 9 {member}")));
+    let first = c.run("PATTERN.FEEDREAD k 1 OLDEST")[1][0].clone();
+    let page = run!(c, "PATTERN.FEEDREAD k 2 OLDEST SINCE {}", first[1]);
+    assert_eq!(format!("{} {}", first[0], page[1].column(0)), "a [b, c]");
+    assert_eq!(members(&mut c, &format!("k 2 OLDEST CURSOR {}", page[0])), "[d]");
+}
+
+#[test]
+fn cutting_a_tenth_of_a_million_down_to_a_few_keeps_the_expiry_and_the_replica() {
+    let server = Server::start();
+    let (replica, mut c) = (server.replica(&[]), server.client());
+    for (call, kept) in
+        [("FEEDPUSH k 3 new", "[99998, 99999, new]"), ("BOARDADD k 0.5 new LOWWINS CAP 3", "[0, new, 1]")]
+    {
+        let rows = |batch: usize| (batch * 1000..(batch + 1) * 1000).map(|n| format!(" {n} {n}")).collect::<String>();
+        c.all((0..100).map(|batch| format!("ZADD k{}", rows(batch))));
+        let expiry = c.all(["EXPIRE k 3600", "PEXPIRETIME k"]).remove(1);
+        run!(c, "PATTERN.{call}").ok();
+        assert_eq!(c.run("ZRANGE k 0 -1"), kept);
+        assert_eq!(c.run("PEXPIRETIME k"), expiry);
+        server.sync(&replica);
+        assert_eq!(server.digest(), replica.digest());
+        c.run("DEL k");
+    }
+}

@@ -15,7 +15,7 @@ struct Player(String);
 fn add(worker: &mut Worker) {
     until_past(now_ms() + 10);
     let (tag, member) = (worker.next_tag(), worker.unique());
-    if worker.call(format!("PATTERN.BOARDADD {tag}scores 1 {member}")).is_some() {
+    if worker.call(format!("PATTERN.BOARDADD {tag}scores 1 {member} FIRSTWINS")).is_some() {
         worker.record(Delivery::Sent(Player(member)));
     }
 }

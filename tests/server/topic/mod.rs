@@ -1,3 +1,6 @@
+mod gaps;
+mod limits;
+
 use kit::{Client, Server, now_ms, run, until_past};
 
 fn publish(c: &mut Client, cap: usize, messages: &str) -> Vec<String> {
@@ -84,7 +87,10 @@ fn a_group_redelivers_then_buries_and_a_replica_has_the_same_pending_list() {
         server.sync(&replica);
         assert_eq!(pending(&mut c, "t", "g"), pending(&mut replica.client(), "t", "g"));
     }
-    assert_eq!(c.run("XRANGE dead - +").column(1), "[[message, a], [message, c]]");
+    let letter =
+        |message, id| format!("[message, {message}, origin-key, t, origin-id, {id}, origin-group, g, attempts, 2]");
+    let letters = format!("[{}, {}]", letter("a", &ids[0]), letter("c", &ids[2]));
+    assert_eq!(c.run("XRANGE dead - +").column(1).to_string(), letters);
     assert_eq!(server.digest(), replica.digest());
     c.assert_no_write("t", |c| assert_eq!(consume(c, retry), "0"));
 }
@@ -132,8 +138,10 @@ fn a_waiter_wakes_for_a_retry_and_outlasts_a_delete() {
     assert_eq!(consume(&mut c, "two WAIT 1h RETRYAFTER 50ms"), "0 a2");
 
     let mut waiter = server.waiter("PATTERN.CONSUME t g two WAIT 1h RETRYAFTER 1h FROM NOW");
-    assert_eq!(c.all(["FLUSHALL", "PING"]).len(), 2);
-    assert_eq!(c.run("EXISTS t"), "0");
+    c.run("FLUSHALL").ok();
+    // A later waiter that has come and gone shows that the server has had time to run this one.
+    assert_eq!(c.run("PATTERN.QUEUEPOP other WAIT 10ms"), "[]");
+    assert_eq!((c.run("EXISTS t").int(), c.counter("waiters")), (0, 1));
     publish(&mut c, 9, "b");
     assert_eq!(summary(&waiter.receive()), "0 b1");
 }
@@ -184,4 +192,78 @@ fn a_call_that_only_buries_fires_a_notification() {
         c.run("XLEN dead") == "1"
     });
     assert_eq!(listener.receive()[2], "pattern.consume");
+}
+
+#[test]
+fn ack_is_applied_once_on_arrival() {
+    let server = Server::start();
+    let mut c = server.client();
+    let ids = publish(&mut c, 9, "a b");
+    assert_eq!(consume(&mut c, "one ACK 0"), "0 a1");
+    c.run("SET text v");
+    c.assert_no_write("t", |c| {
+        for options in [format!("ACK 2 {} x", ids[0]), format!("ACK 1 {} TRIES 1 DEAD text", ids[0])] {
+            assert!(run!(c, "PATTERN.CONSUME t g one {options}").is_error(), "{options}");
+        }
+    });
+    assert_eq!(consume(&mut c, &format!("one ACK 2 {} 1-1", ids[0])), "0 b1");
+    let mut waiter = server.waiter(format!("PATTERN.CONSUME t g one WAIT 1h RETRYAFTER 1h ACK 1 {}", ids[1]));
+    assert!(pending(&mut c, "t", "g").is_empty());
+    run!(c, "XCLAIM t g two 0 {} FORCE", ids[1]).ok();
+    publish(&mut c, 9, "c");
+    assert_eq!(summary(&waiter.receive()), "0 c1");
+    assert_eq!(pending(&mut c, "t", "g").len(), 2);
+}
+
+#[test]
+fn a_waiter_behind_a_patient_one_gets_overdue_messages_by_its_own_options() {
+    let server = Server::start();
+    let mut c = server.client();
+    let options = ["first RETRYAFTER 1h", "patient RETRYAFTER 1h", "hasty RETRYAFTER 20ms"];
+    let [mut first, mut patient, mut hasty] =
+        options.map(|who| server.waiter(format!("PATTERN.CONSUME t g {who} WAIT 1h")));
+    publish(&mut c, 9, "a");
+    assert_eq!([summary(&first.receive()), summary(&hasty.receive())], ["0 a1", "0 a2"]);
+    let _undertaker = server.waiter("PATTERN.CONSUME t g last WAIT 1h RETRYAFTER 20ms TRIES 2 DEAD dead");
+    c.until_reply("XLEN dead", "1");
+    publish(&mut c, 9, "b");
+    assert_eq!(summary(&patient.receive()), "0 b1");
+}
+
+#[test]
+fn waiters_hear_that_their_group_was_destroyed() {
+    let server = Server::start();
+    let mut c = server.client();
+    for then in ["PING", "PATTERN.PUBLISH t 1 m"] {
+        let mut waiters =
+            ["one", "two"].map(|who| server.waiter(format!("PATTERN.CONSUME t g {who} WAIT 1h FROM NOW")));
+        c.transaction(["XGROUP DESTROY t g", then]);
+        waiters.iter_mut().for_each(|waiter| assert_eq!(waiter.receive().code(), "NOGROUP"));
+        assert_eq!(c.run("XINFO GROUPS t"), "[]");
+        publish(&mut c, 1, "old");
+    }
+}
+
+#[test]
+fn a_consumer_that_has_been_gone_for_an_hour_is_removed_on_replicas_too() {
+    let server = Server::with(&["rdbcompression no"]);
+    let (replica, mut c) = (server.replica(&[]), server.client());
+    let ids = publish(&mut c, 9, "a b c");
+    ["gone", "busy", "recent"].iter().for_each(|name| _ = consume(&mut c, name));
+    run!(c, "XACK t g {} {}", ids[0], ids[2]);
+    // In a dump, a consumer's name is followed by when it was last seen. The checksum is then wrong.
+    let mut dump = c.run("DUMP t").bytes().to_vec();
+    for name in [b"gone", b"busy"] {
+        let at = dump.windows(4).position(|bytes| bytes == name).unwrap() + 4;
+        dump[at..at + 8].copy_from_slice(&(now_ms() - 3_700_000).to_le_bytes());
+    }
+    for server in [&server, &replica] {
+        server.client().run("DEBUG SET-SKIP-CHECKSUM-VALIDATION 1").ok();
+    }
+    c.call(&[b"RESTORE", b"old", b"0", &dump]).ok();
+    assert_eq!(c.run("PATTERN.CONSUME old g busy RETRYAFTER 1h"), "[0, []]");
+    server.sync(&replica);
+    for server in [&server, &replica] {
+        assert_eq!(server.client().run("XINFO CONSUMERS old g").column(1), "[busy, recent]");
+    }
 }
