@@ -40,7 +40,7 @@ groups:
           summary: Messages ran out of tries.
 
       - alert: PatternQueueStuck
-        expr: pattern_queue_oldest_ready_ms > 5 * 60 * 1000
+        expr: pattern_queue_oldest_ready_ms > 5 * 60 * 1000 unless pattern_queue_paused == 1
         for: 5m
         labels: { severity: critical }
         annotations:

@@ -8,7 +8,7 @@ local QUEUES = { "jobs" }
 local DATABASE = 0
 
 ---@type string[]
-local QUEUE_FIELDS = { "ready", "delayed", "leased", "dead", "oldest_ready_ms" }
+local QUEUE_FIELDS = { "ready", "delayed", "leased", "dead", "oldest_ready_ms", "paused" }
 
 ---@type { call: (fun(...: string|integer): any), pcall: (fun(...: string): table|false) }
 local server = redis ---@diagnostic disable-line: undefined-global

@@ -16,6 +16,8 @@ tests:
       - { series: 'pattern_queue_dead{instance="healthy",queue="jobs"}', values: 0x20 }
       - { series: 'pattern_queue_keys{instance="healthy"}', values: 1x20 }
       - { series: 'pattern_queues_watched{instance="healthy"}', values: 1x20 }
+      - { series: 'pattern_queue_oldest_ready_ms{instance="healthy",queue="held"}', values: 0+60000x20 }
+      - { series: 'pattern_queue_paused{instance="healthy",queue="held"}', values: 1x20 }
 
       - { series: 'pattern_panics{instance="troubled"}', values: 0x10 1x10 }
       - { series: 'pattern_leases_lost{instance="troubled"}', values: 0x10 1x10 }
