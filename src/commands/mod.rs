@@ -9,6 +9,7 @@ mod feed;
 mod idempotency;
 mod inspect;
 mod lease;
+mod list;
 mod lock;
 mod queue;
 mod ratelimit;

@@ -16,6 +16,7 @@ mod cluster;
 mod crash;
 mod docs;
 mod fixtures;
+mod list;
 mod memory;
 mod operations;
 mod payloads;

@@ -1,11 +1,13 @@
 //! What `AUDIT` and `LIST` keep of a walk over all keys, in bounded memory. This file has the totals per prefix.
 
 mod glob;
+mod ranking;
 mod report;
 
 use std::collections::HashMap;
 
 pub use self::glob::glob_matches;
+pub use self::ranking::Ranking;
 pub use self::report::ServerFacts;
 
 /// Prefixes tracked at once. When there are more, the lighter half is forgotten.
