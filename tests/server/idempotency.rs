@@ -65,3 +65,28 @@ fn a_string_is_a_finished_record() {
     let calls = ["PATTERN.IDEMBEGIN number", "PATTERN.IDEMBEGIN text FINGERPRINT f", "PATTERN.IDEMCOMMIT text t r"];
     c.assert_no_write("number", |c| assert_eq!(c.pipeline(calls), ["[done, 1, nil]", "[done, processed, nil]", "0"]));
 }
+
+#[test]
+fn an_untried_first_attempt_is_forgotten_but_a_takeover_is_not() {
+    let server = Server::start();
+    let mut c = server.client();
+    c.run("PATTERN.IDEMBEGIN k FINGERPRINT invalid TOKEN a LEASE 1h");
+    assert_eq!(c.pipeline(["PATTERN.RELEASE k a UNTRIED", "EXISTS k"]), ["1", "0"]);
+    assert_eq!(c.run("PATTERN.IDEMBEGIN k FINGERPRINT mended TOKEN b LEASE 1h"), "[new, nil, b]");
+    let mut next = server.waiter("PATTERN.IDEMBEGIN k TOKEN c WAIT 1h LEASE 1h");
+    assert_eq!(c.run("PATTERN.RELEASE k b UNTRIED RETRYAFTER 1h REASON ignored"), "1");
+    assert_eq!(next.receive(), "[new, nil, c]");
+    let calls = ["RELEASE k c", "IDEMBEGIN k TOKEN d LEASE 1h", "RELEASE k d UNTRIED", "IDEMBEGIN k TOKEN e"];
+    assert_eq!(c.all(calls.map(|call| format!("PATTERN.{call}")))[3], "[takeover, nil, e]");
+}
+
+#[test]
+fn a_resend_never_shortens_its_lease() {
+    let server = Server::start();
+    let mut c = server.client();
+    assert_eq!(
+        c.all(["1h", "1ms"].map(|lease| format!("PATTERN.IDEMBEGIN k TOKEN a LEASE {lease}"))),
+        ["[new, nil, a]"; 2]
+    );
+    assert!(c.run("PATTERN.LEASETTL k a").int() > 3_000_000);
+}

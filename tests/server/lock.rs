@@ -81,3 +81,89 @@ fn a_string_is_somebody_elses_lock() {
     c.run("PATTERN.LOCK ours 30");
     assert_eq!(c.run("SET ours theirs NX"), "nil");
 }
+
+#[test]
+fn a_reader_becomes_the_writer_only_when_it_is_alone() {
+    let server = Server::start();
+    let mut c = server.client();
+    let read = c.all(["PATTERN.LOCK d 1h SHARED TOKEN a", "PATTERN.LOCK d 1h SHARED TOKEN b"]).remove(0);
+    c.assert_no_write("d", |c| assert_eq!(c.run("PATTERN.LOCK d 1h TOKEN a WAIT 1h"), "nil"));
+    assert_eq!(c.pipeline(["PATTERN.RELEASE d b", "PATTERN.EXTEND d a 1h"]), ["1", "1"]);
+    let write = c.run("PATTERN.LOCK d 1h TOKEN a");
+    assert!(write[1].int() > read[1].int());
+    let mut reader = server.waiter("PATTERN.LOCK d 1h SHARED TOKEN c WAIT 1h");
+    assert_eq!(c.run("PATTERN.LOCK d 1h SHARED TOKEN a"), write);
+    assert_eq!(reader.receive()[0], "c");
+}
+
+#[test]
+fn a_resend_never_shortens_a_lease_and_takes_a_new_label() {
+    let server = Server::start();
+    let mut c = server.client();
+    let grant = c.run("PATTERN.LOCK k 1h TOKEN a OWNER one");
+    c.assert_no_write("k", |c| assert_eq!(c.run("PATTERN.LOCK k 1 TOKEN a"), grant));
+    assert_eq!(c.run("PATTERN.LOCK k 1 TOKEN a OWNER two"), grant);
+    let holder = &c.run("PATTERN.INSPECT k")["holders"][0];
+    assert!(holder["owner"] == "two" && holder["ttl_ms"].int() > 3_000_000);
+}
+
+#[test]
+fn a_holder_can_ask_what_is_left_of_any_lease_without_writing() {
+    let server = Server::with_clock(&[]);
+    let mut c = server.client();
+    c.all(["PATTERN.QUEUEPUSH queue job", "SET text v"]);
+    let takes = ["LOCK lock 1h", "CACHEGET cache LEASE 1h", "IDEMBEGIN idem LEASE 1h", "QUEUEPOP queue LEASE 1h"];
+    let asks = takes.map(|take| {
+        format!("PATTERN.LEASETTL {} {}", take.split(' ').nth(1).unwrap(), run!(c, "PATTERN.{take}").token().unwrap())
+    });
+    server.step_clock(1_800_000);
+    c.assert_no_write("lock", |c| {
+        assert!(c.all(&asks).iter().all(|left| (1_500_000..=1_800_000).contains(&left.int())));
+        assert_eq!(c.all(["lock", "text", "missing"].map(|key| format!("PATTERN.LEASETTL {key} other"))), ["0"; 3]);
+    });
+    assert!((1_800_000..2_100_000).contains(&c.run("PATTERN.INSPECT lock")["holders"][0]["held_ms"].int()));
+    assert!(server.replica(&[]).client().run(&asks[0]).int() > 0);
+    server.step_clock(1_800_000);
+    assert_eq!(c.all(&asks), ["0"; 4]);
+}
+
+#[test]
+fn several_locks_are_taken_extended_and_released_as_one() {
+    let server = Server::start();
+    let mut c = server.client();
+    c.all(["PATTERN.LOCK taken 1h TOKEN other", "SET text theirs", "LPUSH list x"]);
+    c.assert_no_write("a", |c| {
+        assert_eq!(c.pipeline(["PATTERN.LOCKALL 2 a taken 1h", "PATTERN.LOCKALL 2 a text 1h WAIT 1h"]), ["nil"; 2]);
+        assert_eq!(c.run("PATTERN.LOCKALL 2 a list 1h").code(), "WRONGTYPE");
+    });
+    let grant = c.run("PATTERN.LOCKALL 3 b a b 1h TOKEN t");
+    assert!(["a", "b"].iter().all(|key| run!(c, "PATTERN.INSPECT {key}")["holders"][0]["fence"] == grant[1]));
+    c.assert_no_write("a", |c| {
+        assert_eq!(c.run("PATTERN.LOCKALL 2 a b 1 TOKEN t"), grant);
+        // It holds one of them, so it never waits.
+        assert_eq!(c.run("PATTERN.LOCKALL 2 a taken 1h TOKEN t WAIT 1h"), "nil");
+        assert_eq!(c.run("PATTERN.EXTENDALL 2 a taken t 9h"), "0");
+    });
+    assert!(c.run("PATTERN.LOCKALL 3 a b c 1h TOKEN t")[1].int() > grant[1].int());
+    assert_eq!(c.run("PATTERN.EXTENDALL 3 a b c t 9h"), "1");
+    assert!(c.run("PATTERN.LEASETTL c t").int() > 8 * 3_600_000);
+    assert_eq!(c.pipeline(["PATTERN.RELEASEALL 6 a b b c taken text t", "EXISTS a b c taken text"]), ["3", "2"]);
+}
+
+#[test]
+fn a_waiter_for_several_locks_holds_back_others_up_to_the_first_that_it_lacks() {
+    let server = Server::start();
+    let mut c = server.client();
+    c.run("PATTERN.LOCK b 1h TOKEN holder");
+    let mut all = server.waiter("PATTERN.LOCKALL 3 c b a 1h WAIT 1h TOKEN all");
+    assert_eq!(c.run("PATTERN.LOCK a 1h"), "nil");
+    // So the holder of `b` can go on to `c`.
+    assert_eq!(c.run("PATTERN.LOCK c 1h TOKEN holder")[0], "holder");
+    let mut later = server.waiter("PATTERN.LOCK c 1h WAIT 1h TOKEN later");
+    c.run("PATTERN.RELEASE b holder");
+    kit::until("it stands in line for c", || c.run("PATTERN.INSPECT c")["waiters"] == "2");
+    c.run("PATTERN.RELEASE c holder");
+    assert_eq!(all.receive()[0], "all");
+    assert_eq!(c.run("PATTERN.RELEASEALL 3 a b c all"), "3");
+    assert_eq!(later.receive()[0], "later");
+}

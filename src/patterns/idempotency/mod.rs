@@ -1,5 +1,8 @@
 //! An idempotency record: who may do a piece of work, and later what came of it.
 
+#[cfg(test)]
+mod tests;
+
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 

@@ -1,20 +1,22 @@
-use rand::{RngExt, rngs::StdRng};
+use proptest::prelude::*;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::TestRunner;
 
 use super::*;
-use crate::patterns::testing::{START, Stored, fuzz, pick, saved, seeds};
+use crate::patterns::testing::{Replicated, START, fuzz, saved, seeded};
 use crate::patterns::time::{DAY, HOUR, MINUTE};
 
-impl Stored<Record> {
-    fn begin(&mut self, token: &str, keep: Millis, fingerprint: &str, now: Millis) -> Result<Status, Mismatch> {
+impl Replicated<Record> {
+    fn begin(&mut self, token: &str, keep: Span, fingerprint: &str, now: Time) -> Result<Status, Mismatch> {
         self.tick(now);
         let call =
             Begin { token: TokenId::of(token.as_bytes()), lease: MINUTE, keep, fingerprint: fingerprint.as_bytes() };
-        let (status, effect) = self.state.begin(&call, true, now)?;
+        let (status, effect) = self.state.begin(&call, || true, now)?;
         self.commit_any(effect);
         Ok(status)
     }
 
-    fn finish(&mut self, token: &str, now: Millis) -> bool {
+    fn finish(&mut self, token: &str, now: Time) -> bool {
         self.tick(now);
         match self.state.commit(TokenId::of(token.as_bytes()), token.as_bytes(), now) {
             Commit::Accepted(effect) => self.commit_any(Some(effect)),
@@ -31,9 +33,9 @@ fn a_record_fits_its_size_class() {
 
 #[test]
 fn a_resend_gets_the_answer_that_it_missed() {
-    let mut record = Stored::<Record>::default();
-    let calls = [("a", 0), ("a", 1), ("b", MINUTE), ("b", MINUTE + 1), ("b", MINUTE + 2), ("b", HOUR)];
-    let statuses = calls.map(|(token, age)| record.begin(token, DAY, "", START + age).unwrap());
+    let mut record = Replicated::<Record>::default();
+    let calls = [("a", 0), ("a", 1), ("b", 60_000), ("b", 60_001), ("b", 60_002), ("b", HOUR.0)];
+    let statuses = calls.map(|(token, age)| record.begin(token, DAY, "", START + Span(age)).unwrap());
     assert_eq!(
         statuses,
         [Status::New, Status::New, Status::Busy, Status::Takeover, Status::Takeover, Status::Takeover]
@@ -42,7 +44,7 @@ fn a_resend_gets_the_answer_that_it_missed() {
 
 #[test]
 fn fingerprints_must_match_in_every_state() {
-    let mut record = Stored::<Record>::default();
+    let mut record = Replicated::<Record>::default();
     record.begin("a", DAY, "f", START).unwrap();
     assert_eq!(record.begin("a", DAY, "g", START), Err(Mismatch));
     assert_eq!(record.begin("b", DAY, "g", START + HOUR), Err(Mismatch));
@@ -54,74 +56,108 @@ fn fingerprints_must_match_in_every_state() {
 
 #[test]
 fn a_sender_that_retries_for_days_stays_deduplicated_with_few_writes() {
-    let mut record = Stored::<Record>::default();
+    let mut record = Replicated::<Record>::default();
     record.begin("a", DAY, "", START).unwrap();
     record.finish("a", START);
     for minute in 0..7 * 24 * 60 {
-        assert_eq!(record.begin("b", HOUR, "", START + minute * MINUTE), Ok(Status::Done));
+        assert_eq!(record.begin("b", HOUR, "", START + MINUTE * minute), Ok(Status::Done));
     }
     assert!(record.log.len() <= 2 + 7 * 16, "{} writes", record.log.len());
 }
 
-fn interleave(seed: u64, rng: &mut StdRng) -> Stored<Record> {
-    let (mut record, mut now) = (Stored::<Record>::default(), START);
-    let (mut latest, mut lease_end, mut winner, mut kept_until) = (None, 0, None, 0);
-    for _ in 0..60 {
-        now += pick(rng, &[0, 1, 20_000, MINUTE]);
-        let token = pick(rng, &["a", "b", "c", "d"]);
-        let holds = latest == Some(token) && now < lease_end;
-        match rng.random_range(0..12) {
-            0..6 => {
-                let keep = pick(rng, &[HOUR, DAY]);
-                let status = record.begin(token, keep, pick(rng, &["", "f"]), now).unwrap();
-                match status {
-                    _ if winner.is_some() => {
-                        assert_eq!((status, Some(record.state.result())), (Status::Done, winner.map(str::as_bytes)))
-                    }
-                    _ if now < lease_end && !holds => assert_eq!(status, Status::Busy, "seed {seed}"),
-                    _ => {
-                        assert!(
-                            holds || status == if latest.is_none() { Status::New } else { Status::Takeover },
-                            "seed {seed}"
-                        );
-                        (latest, lease_end) = (Some(token), now + MINUTE);
-                    }
+#[derive(Clone, Copy, Debug)]
+enum Action {
+    Begin { keep: Span, fingerprint: &'static str },
+    Commit,
+    Release { untried: bool },
+    Extend(Span),
+    Reload,
+}
+
+/// How far the clock moves first, the token and the call.
+fn steps() -> impl Strategy<Value = Vec<(Span, &'static str, Action)>> {
+    use prop::sample::select;
+    let action = prop_oneof![
+        6 => (select(&[HOUR, DAY][..]), select(&["", "f"][..])).prop_map(|(keep, fingerprint)| Action::Begin { keep, fingerprint }),
+        1 => Just(Action::Commit),
+        3 => any::<bool>().prop_map(|untried| Action::Release { untried }),
+        2 => select(&[Span(1), Span(900_000)][..]).prop_map(Action::Extend),
+        1 => Just(Action::Reload),
+    ];
+    prop::collection::vec(
+        (select(&[Span(0), Span(1), Span(20_000), MINUTE][..]), select(&["a", "b", "c"][..]), action),
+        1..60,
+    )
+}
+
+/// The model knows who may have worked, who works now, and whose result counts.
+fn keep_promises(steps: &[(Span, &'static str, Action)]) -> Replicated<Record> {
+    let (mut record, mut now) = (Replicated::<Record>::default(), START);
+    let (mut attempts, mut lease_end, mut winner, mut kept_until) = (Vec::new(), Time::ZERO, None, Time::ZERO);
+    for &(pause, token, action) in steps {
+        now += pause;
+        let is_latest = attempts.last() == Some(&token);
+        let holds = is_latest && now < lease_end;
+        match action {
+            Action::Begin { keep, fingerprint } => {
+                let status = record.begin(token, keep, fingerprint, now).unwrap();
+                if winner.is_some() {
+                    assert_eq!((status, Some(record.state.result())), (Status::Done, winner.map(str::as_bytes)));
+                } else if now < lease_end && !holds {
+                    assert_eq!(status, Status::Busy);
+                } else {
+                    attempts.extend((!holds).then_some(token));
+                    assert_eq!(status, if attempts.len() == 1 { Status::New } else { Status::Takeover });
+                    lease_end = lease_end.max(now + MINUTE);
                 }
                 kept_until = kept_until.max(now.max(lease_end) + keep);
             }
-            6 => {
-                assert_eq!(record.finish(token, now), latest == Some(token), "seed {seed}");
-                if latest == Some(token) {
-                    assert_eq!(*winner.get_or_insert(token), token, "seed {seed}: two commits");
-                    lease_end = 0;
+            Action::Commit => {
+                assert_eq!(record.finish(token, now), is_latest);
+                if is_latest {
+                    assert_eq!(*winner.get_or_insert(token), token, "two commits");
+                    lease_end = Time::ZERO;
                 }
             }
-            7 | 8 => {
-                assert_eq!(record.commit_any(record.state.release(token.as_bytes(), now)), holds, "seed {seed}");
-                lease_end = if holds { 0 } else { lease_end };
+            Action::Release { untried } => {
+                let how = Release { untried, ..Release::default() };
+                assert_eq!(record.commit_any(record.state.release(token.as_bytes(), &how, now)), holds);
+                lease_end = if holds { Time::ZERO } else { lease_end };
+                if holds && untried && attempts.len() == 1 {
+                    (attempts, kept_until) = (Vec::new(), Time::ZERO);
+                    assert_eq!(record.state.expiry(), Expiry::Empty);
+                }
             }
-            9 | 10 => {
-                let until = now + pick(rng, &[1, HOUR / 4]);
-                assert_eq!(record.commit_any(record.state.extend(token.as_bytes(), now, until)), holds, "seed {seed}");
-                lease_end = if holds { until } else { lease_end };
+            Action::Extend(ttl) => {
+                assert_eq!(record.commit_any(record.state.extend(token.as_bytes(), now, now + ttl)), holds);
+                lease_end = if holds { now + ttl } else { lease_end };
             }
-            _ => record.check_and_reload(),
+            Action::Reload => record.check_and_reload(),
         }
-        assert!(record.state.expires >= kept_until, "seed {seed}");
+        assert!(record.state.expires >= kept_until);
+        assert_eq!(record.state.lease_end(now), Some(lease_end).filter(|&end| now < end));
     }
     record
 }
 
-#[test]
-fn at_most_one_commit_is_accepted() {
-    seeds(1000).for_each(|(seed, mut rng)| _ = interleave(seed, &mut rng));
+proptest! {
+    #![proptest_config(seeded(1500))]
+    #[test]
+    fn one_caller_works_at_a_time_and_at_most_one_commit_is_accepted(steps in steps()) {
+        keep_promises(&steps);
+    }
 }
 
 #[test]
 fn the_decoder_survives_fuzzing() {
-    let records = seeds(10).map(|(seed, mut rng)| interleave(seed, &mut rng));
+    let mut runner = TestRunner::deterministic();
+    let records = (0..10).map(|_| keep_promises(&steps().new_tree(&mut runner).unwrap().current()));
     let corpus: Vec<_> = records.flat_map(|record| [saved(&record.state), record.log].concat()).collect();
     fuzz::<Record>(&corpus, |record, now| {
-        _ = record.begin(&Begin { token: TokenId(1), lease: 1, keep: MAX_SPAN, fingerprint: b"f" }, true, now);
+        _ = record.begin(
+            &Begin { token: TokenId(1), lease: Span(1), keep: Span::MAX, fingerprint: b"f" },
+            || true,
+            now,
+        );
     });
 }

@@ -3,6 +3,8 @@
 
 mod claim;
 mod holders;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 

@@ -1,6 +1,6 @@
-//! Memory budgets, the cache sweep, defragmentation and leaks.
+//! Memory budgets, the figures in `INFO`, defragmentation and leaks.
 
-use kit::{Client, Server, Traffic, now_ms, run, until, until_past};
+use kit::{Server, Traffic, now_ms, run, until, until_past};
 
 /// Bytes per key after running the Lua in `body` for `n` from 1 to `keys`.
 fn bytes_per_key(body: &str, keys: i64) -> i64 {
@@ -36,83 +36,6 @@ fn a_window_costs_at_most_four_bytes_a_request() {
     assert!(full - c.used_memory() <= 4 * 50 * 1000);
 }
 
-fn fill_cache(c: &mut Client, keys: std::ops::Range<usize>) -> usize {
-    let value = "v".repeat(2000);
-    c.all(keys.map(|n| format!("PATTERN.CACHESET cache:{n} {value} 1h")))
-        .iter()
-        .filter(|stored| **stored == "1")
-        .count()
-}
-
-#[test]
-fn the_cache_gives_way_to_locks_records_and_jobs() {
-    let server = Server::with(&["maxmemory 24mb"]);
-    let (replica, mut c) = (server.replica(&[]), server.client());
-    let hot: Vec<_> = (0..20).map(|n| format!("PATTERN.CACHEGET hot:{n}")).collect();
-    c.all((0..20).map(|n| format!("PATTERN.CACHESET hot:{n} v 1h")));
-    fill_cache(&mut c, 0..1000);
-    assert_eq!(c.counter("sweep_slices"), 0, "memory is ample");
-
-    let (mut stored, mut rounds) = (0, 0);
-    while stored * 2000 < 3 * 24 * 1024 * 1024 {
-        stored += fill_cache(&mut c, 1000 + rounds * 50..1050 + rounds * 50);
-        c.all([
-            format!("PATTERN.LOCK lock:{rounds} 1h"),
-            format!("PATTERN.IDEMBEGIN idem:{rounds}"),
-            "PATTERN.QUEUEPUSH jobs job".into(),
-        ]);
-        assert!(c.all(&hot).iter().all(|reply| reply[0] == "hit"));
-        rounds += 1;
-        assert!(rounds < 5000, "new entries are not being stored");
-    }
-    let kept = [c.counter("lock_keys"), c.counter("idempotency_keys"), c.run("PATTERN.INSPECT jobs")["ready"].int()];
-    assert_eq!(kept, [rounds as i64; 3]);
-    c.run("CONFIG SET maxmemory 0");
-    server.sync(&replica);
-    assert_eq!((replica.digest(), replica.client().counter("cache_swept")), (server.digest(), 0));
-}
-
-#[test]
-fn the_sweep_waits_out_a_pause_and_spares_a_load_in_progress() {
-    let server = Server::with(&["appendonly yes"]);
-    let mut c = server.client();
-    c.run("SELECT 5");
-    fill_cache(&mut c, 0..500);
-    c.run("PATTERN.CACHEGET loading LEASE 1h");
-    c.all(["CLIENT PAUSE 600000 WRITE", "CONFIG SET maxmemory 1"]);
-    until_past(now_ms() + 300);
-    assert_eq!(c.run("DBSIZE"), "501");
-    c.run("CLIENT UNPAUSE");
-    c.until_reply("KEYS *", "[loading]");
-    let log = std::fs::read(server.dir().join("appendonlydir/appendonly.aof.1.incr.aof")).unwrap();
-    assert!(!String::from_utf8_lossy(&log).contains("MULTI"));
-}
-
-#[test]
-fn a_flood_of_misses_leaves_room_for_locks() {
-    let server = Server::with(&["maxmemory 8mb"]);
-    let mut c = server.client();
-    let misses = c.pipeline((0..60_000).map(|n| format!("PATTERN.CACHEGET miss:{n} LEASE 1h")));
-    assert_eq!(misses[59_999].code(), "OOM");
-    c.all((0..200).map(|n| format!("PATTERN.LOCK lock:{n} 1h")));
-}
-
-#[test]
-fn a_sweep_that_can_win_nothing_rests_and_spares_what_is_read() {
-    let server = Server::start();
-    let mut c = server.client();
-    c.all(["SETRANGE ballast 30000000 v", "PATTERN.CACHESET hot v 1h"]);
-    c.all(["PATTERN.CACHEGET hot"; 9]);
-    let limit = c.used_memory() * 100 / 88;
-    run!(c, "CONFIG SET maxmemory {limit}");
-    let end = now_ms() + 1500;
-    until("the sweep has had its time", || {
-        assert_eq!(c.all(["PATTERN.CACHEGET hot"; 3])[0], "[hit, v, nil]");
-        now_ms() > end
-    });
-    assert!((1..25).contains(&c.counter("sweep_slices")));
-}
-
 #[test]
 fn active_defrag_moves_values_and_changes_none() {
     let server = Server::with(&[
@@ -137,7 +60,9 @@ fn active_defrag_moves_values_and_changes_none() {
     c.all((0..6000).step_by(2).map(|n| format!("DEL filler c{n} l{n} i{n} r{n}")));
     let digest = server.digest();
     if c.run("CONFIG SET activedefrag yes").is_error() {
-        return eprintln!("skipped: this server was built without active defragmentation");
+        // Debian's build can't, so `make test-matrix` requires that its servers can.
+        let program = server.config.command.last().unwrap();
+        return assert!(!program.contains("conda"), "{program} can't defragment, so nothing was tested");
     }
     until("the queue's payloads have moved", || c.info("stats", "active_defrag_hits") > 12_000);
     assert_eq!(server.digest(), digest);
@@ -156,9 +81,12 @@ fn after_a_soak_keys_and_memory_are_back_at_their_baseline() {
             server.client().send(format!("PATTERN.LOCK waited:{round} 10ms WAIT 1h"));
             run!(c, "PATTERN.QUEUEPOP idle:{round} WAIT 1ms");
         }
-        // These have no TTL unless asked, or one that is longer than a test.
-        for prefix in ["queue", "topic", "feed", "board", "idem", "cache"] {
-            c.all((0..300).map(|n| format!("DEL {prefix}:{n}")));
+        // Most of the others have no TTL, or one that is longer than a test.
+        let keys = c.run("KEYS *");
+        for key in keys.items().iter().map(kit::Reply::bytes) {
+            if !key.starts_with(b"lock:") && !key.starts_with(b"waited:") {
+                c.call(&[b"DEL", key]);
+            }
         }
         c.until_reply("DBSIZE", "0");
         c.until_waiters(0);
@@ -172,4 +100,27 @@ fn after_a_soak_keys_and_memory_are_back_at_their_baseline() {
     let baseline = server.client().used_memory();
     (2..5).for_each(soak);
     until("memory is back", || server.client().used_memory() < baseline + 50_000);
+}
+
+#[test]
+fn info_gives_the_bytes_of_each_type() {
+    let server = Server::start();
+    let mut c = server.client();
+    let value = "v".repeat(300);
+    for (kind, call) in [
+        ("ratelimit", "RATELIMIT key:# 5 1h"),
+        ("lock", "LOCK key:# 1h OWNER $"),
+        ("cache", "CACHESET key:# $ 1h"),
+        ("idempotency", "IDEMBEGIN key:# FINGERPRINT $"),
+        ("queue", "QUEUEPUSH queue $ ID #"),
+    ] {
+        let (field, before) = (format!("{kind}_bytes"), c.used_memory());
+        c.all((0..30_000).map(|n| format!("PATTERN.{}", call.replace('#', &n.to_string()).replace('$', &value))));
+        let (used, shown) = (c.used_memory() - before, c.counter(&field));
+        assert!((0.7..1.3).contains(&(shown as f64 / used as f64)), "{kind}: {shown} of {used}");
+        c.run("DEBUG RELOAD").ok();
+        assert!((0.9..1.1).contains(&(c.counter(&field) as f64 / shown as f64)), "{kind} after a reload");
+        c.run("FLUSHALL ASYNC");
+        until("all of it is given back", || c.counter(&field) == 0);
+    }
 }
