@@ -7,6 +7,7 @@
 
 use super::lines::Line;
 use super::policy::Policy;
+use super::room;
 use crate::counter::counters;
 use crate::host::{self, Arg, Chore, Ctx, Global, Key, KeyType, Next, OwnedStr, Str};
 use crate::patterns::roster::{Listing, Roster};
@@ -119,9 +120,10 @@ pub fn forget_all(ctx: &Ctx) {
     ROSTERS.with(ctx, |rosters| *rosters = EMPTY);
 }
 
-/// The bytes that the cache should give up, if it can.
+/// The bytes that the cache should give up, if it can. It may always keep half of what the others leave.
 fn excess(ctx: &Ctx, policy: Policy) -> Option<f64> {
-    let excess = policy.used(ctx) + policy.headroom() - policy.limit;
+    let used = policy.used(ctx);
+    let excess = used + policy.headroom().min(room::free(policy, used).max(0.0) / 2.0) - policy.limit;
     (excess > 0.0 && !host::is_replica() && !host::writes_paused(ctx)).then_some(excess)
 }
 

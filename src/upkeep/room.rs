@@ -47,7 +47,8 @@ fn bytes_of(kind: Kind) -> f64 {
     host::bytes_of(kind) as f64
 }
 
-fn free(policy: Policy, used: f64) -> f64 {
+/// What is free once the cache has given way.
+pub fn free(policy: Policy, used: f64) -> f64 {
     policy.limit - used + bytes_of(Kind::Cache)
 }
 

@@ -54,7 +54,7 @@ fn out_of_memory_only_what_would_add_is_refused() {
         ("RATELIMITALL 1 open 5 1h", "[1, 2,"),
         ("RATELIMIT new 5 1h PEEK", "[1, 5,"),
         ("REFUND open 1", "1"),
-        ("LOCK lock 1h TOKEN a", "[a,"),
+        ("LOCK lock 2h SHARED TOKEN a", "[a,"),
         ("LOCK lock 1h", "nil"),
         ("EXTEND mutex m 1h", "1"),
         ("RELEASE mutex m", "1"),
