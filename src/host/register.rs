@@ -142,6 +142,9 @@ fn key_spec(memory: &mut Memory, keys: &KeySpec) -> RedisModuleCommandKeySpec {
     if keys.is_counted {
         spec.find_keys_type = raw::RedisModuleKeySpecFindKeysType_REDISMODULE_KSPEC_FK_KEYNUM;
         (spec.fk.keynum.firstkey, spec.fk.keynum.keystep) = (1, 1);
+    } else if keys.is_to_the_end {
+        spec.find_keys_type = raw::RedisModuleKeySpecFindKeysType_REDISMODULE_KSPEC_FK_RANGE;
+        (spec.fk.range.lastkey, spec.fk.range.keystep) = (-1, 1);
     }
     spec
 }

@@ -49,4 +49,6 @@ pub struct KeySpec {
     pub position: i32,
     pub keyword: Option<&'static str>,
     pub is_counted: bool,
+    /// Every argument from `position` on is a key.
+    pub is_to_the_end: bool,
 }

@@ -11,7 +11,6 @@ use super::room;
 use crate::counter::counters;
 use crate::host::{self, Arg, Chore, Ctx, Global, Key, KeyType, Next, OwnedStr, Str};
 use crate::patterns::roster::{Listing, Roster};
-use crate::patterns::state::Loss;
 use crate::patterns::stored::{Kind, Stored, Visitor};
 use crate::patterns::time::Time;
 use crate::patterns::usage::{Hold, Usage};
@@ -43,10 +42,6 @@ struct Rosters {
 const EMPTY: Rosters = Rosters { lists: [Roster::new(), Roster::new()], last_mark: 0, to_weed: [0; 2], fruitless: 0 };
 static ROSTERS: Global<Rosters> = Global::new(EMPTY);
 pub static EVICTING: Chore = Chore::new();
-
-fn giving_way() -> impl Iterator<Item = Kind> {
-    Kind::ALL.into_iter().filter(|kind| kind.profile().loss == Loss::GivesWay)
-}
 
 /// A value of a type that gives way.
 struct Entry<'k> {
@@ -83,7 +78,9 @@ impl Rosters {
     }
 
     fn needs_weeding(&mut self) -> bool {
-        if self.to_weed == [0; 2] && self.len() > 2 * giving_way().map(host::values_of).sum::<usize>() + STALE_ALLOWED {
+        if self.to_weed == [0; 2]
+            && self.len() > 2 * room::giving_way().map(host::values_of).sum::<usize>() + STALE_ALLOWED
+        {
             self.to_weed = self.lists.each_ref().map(Roster::len);
         }
         self.to_weed != [0; 2]
@@ -94,11 +91,11 @@ impl Rosters {
         Some((list, self.lists[list].pop()?))
     }
 
-    /// Probation also yields to the proven once a whole round of it has had no victim.
+    /// While the looks are fruitless the rosters alternate, so that neither hides the other's victims.
     fn next_candidate(&mut self) -> Option<(usize, Listing)> {
         let [probation, proven] = self.lists.each_ref().map(Roster::len);
-        let is_probation_due = probation * PROBATION_SHARE > self.len() && self.fruitless <= probation;
-        self.pop(if proven == 0 || is_probation_due { PROBATION } else { PROVEN })
+        let is_probation_due = (probation * PROBATION_SHARE > self.len()) != (self.fruitless % 2 == 1);
+        self.pop(if proven == 0 || (probation > 0 && is_probation_due) { PROBATION } else { PROVEN })
     }
 }
 
@@ -164,7 +161,8 @@ fn judge(ctx: &Ctx, policy: Policy, (list, listing): &(usize, Listing), name: &S
             Hold::Promise => true,
         };
         if is_spared || Line::of(entry.kind, name).len(ctx) > 0 {
-            Look::Stays { list: *list, was_spared: true }
+            // What must stay for long would take up the whole of probation's share.
+            Look::Stays { list: if entry.hold == Hold::Promise { PROVEN } else { *list }, was_spared: true }
         } else if entry.usage.cool() {
             Look::Stays { list: PROVEN, was_spared: false }
         } else {

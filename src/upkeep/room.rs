@@ -47,9 +47,13 @@ fn bytes_of(kind: Kind) -> f64 {
     host::bytes_of(kind) as f64
 }
 
+pub fn giving_way() -> impl Iterator<Item = Kind> {
+    Kind::ALL.into_iter().filter(|kind| kind.profile().loss == Loss::GivesWay)
+}
+
 /// What is free once the cache has given way.
 pub fn free(policy: Policy, used: f64) -> f64 {
-    policy.limit - used + bytes_of(Kind::Cache)
+    policy.limit - used + giving_way().map(bytes_of).sum::<f64>()
 }
 
 /// Admits a write that adds a key, or adds to one.

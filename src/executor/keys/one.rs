@@ -112,6 +112,7 @@ impl<'c, T: Stored> One<'c, T> {
             Message::Touch => (None, true),
         };
         one.apply(effect, is_kept_empty, ctx, c"pattern.apply")?;
+        effect.and_then(T::fence).map(fence::saw);
         // A piped log is history: a later effect may renew what has lapsed by now.
         let grace = call.now + MINUTE;
         if is_piped && one.stored_expiry.is_some_and(|expiry| expiry == Expiry::Empty || expiry.has_passed(grace)) {
@@ -124,7 +125,6 @@ impl<'c, T: Stored> One<'c, T> {
     fn apply(&mut self, effect: Option<&T::Effect<'_>>, keep: bool, ctx: &Ctx, event: &'static CStr) -> Result {
         if let Some(effect) = effect {
             self.value.apply(effect)?;
-            T::fence(effect).map(fence::saw);
         }
         let (is_draft, expiry) = (self.value.is_draft(), self.expiry());
         if is_draft && self.stored_expiry.is_some() {

@@ -4,7 +4,7 @@ use kit::{Server, Traffic, now_ms, run, until, until_past};
 
 /// Bytes per key after running the Lua in `body` for `n` from 1 to `keys`.
 fn bytes_per_key(body: &str, keys: i64) -> i64 {
-    let server = Server::start();
+    let server = Server::with(&["latency-tracking no"]);
     let mut c = server.client();
     let before = c.used_memory();
     let script = format!("local v = string.rep('v', 200) for n = 1, {keys} do {body} end");
@@ -18,7 +18,8 @@ fn an_entry_or_a_record_costs_little_more_than_a_string() {
     let entry = bytes_per_key("redis.call('PATTERN.CACHESET', 'key:' .. n, v, 3600)", 100_000);
     let begin = "redis.call('PATTERN.IDEMBEGIN', 'key:' .. n)[3]";
     let record = bytes_per_key(&format!("redis.call('PATTERN.IDEMCOMMIT', 'key:' .. n, {begin}, v)"), 100_000);
-    assert!(entry.max(record) <= string + 64, "string {string}, entry {entry}, record {record}");
+    // 64, and one for rounding.
+    assert!(entry.max(record) <= string + 65, "string {string}, entry {entry}, record {record}");
 }
 
 #[test]
