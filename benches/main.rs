@@ -4,7 +4,10 @@
 //! the tables and the chart into `docs`. With no section named, all but `modes` run.
 
 mod audit;
+mod clients;
 mod cpu;
+mod crowds;
+mod full;
 mod jobs;
 mod lua;
 mod memory;
@@ -17,11 +20,16 @@ use table::Table;
 
 type Section = fn(&Options) -> Vec<Table>;
 
-const SECTIONS: [(&str, Section); 6] = [
+const SECTIONS: [(&str, Section); 11] = [
     ("cpu", cpu::headline),
+    ("worst", cpu::worst),
+    ("clients", clients::run),
     ("waiting", waiting::run),
+    ("crowds", crowds::run),
     ("stalls", stalls::run),
     ("memory", memory::run),
+    ("fits", full::fits),
+    ("full", full::run),
     ("audit", audit::run),
     ("modes", cpu::modes),
 ];
@@ -45,12 +53,14 @@ fn main() {
     let options = Options { publish: take("publish"), jobs: words };
     assert!(!options.publish || options.jobs.is_empty(), "only whole sections can be published");
     rig::pin_load();
-    for (_, section) in if named.is_empty() { &SECTIONS[..SECTIONS.len() - 1] } else { &named } {
+    for (name, section) in if named.is_empty() { &SECTIONS[..SECTIONS.len() - 1] } else { &named } {
+        let start = std::time::Instant::now();
         for table in section(&options) {
             println!("\n{}\n\n{table}", table.name);
             if options.publish && table.is_in_docs {
                 table.publish();
             }
         }
+        eprintln!("{name} took {:.0?}", start.elapsed());
     }
 }

@@ -2,7 +2,8 @@
 
 use std::fs;
 use std::process::{self, Command};
-use std::time::Instant;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use kit::{Client, Server};
 
@@ -36,6 +37,18 @@ pub fn cpu(server: &Server) -> f64 {
 
 pub fn micros_since(start: Instant) -> f64 {
     start.elapsed().as_secs_f64() * 1e6
+}
+
+/// How many milliseconds each `PING` took, of one sent every 2 ms until `is_over`.
+pub fn ping_until(server: &Server, is_over: impl Fn() -> bool) -> Vec<f64> {
+    let (mut bystander, mut delays) = (server.client(), Vec::new());
+    while !is_over() {
+        let sent = Instant::now();
+        bystander.run("PING").ok();
+        delays.push(micros_since(sent) / 1e3);
+        thread::sleep(Duration::from_millis(2));
+    }
+    delays
 }
 
 /// Runs a Lua statement for each `n` from 1 to `count`, to load data quickly.

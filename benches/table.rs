@@ -35,7 +35,8 @@ impl Table {
         let (page, marker) = (fs::read_to_string(&path).unwrap(), format!("<!-- {} -->\n", self.name));
         let (before, after) = page.split_once(&marker).unwrap_or_else(|| panic!("the docs have no {marker}"));
         let rest: String = after.split_inclusive('\n').skip_while(|line| line.starts_with('|')).collect();
-        fs::write(path, format!("{before}{marker}{self}{rest}")).unwrap();
+        let compact = self.to_string().replace("| ", "|").replace(" |", "|");
+        fs::write(path, format!("{before}{marker}{compact}{rest}")).unwrap();
     }
 }
 

@@ -43,7 +43,7 @@ fn clock() -> f64 {
 
 /// Milliseconds from the lock coming free until the next client has its grant.
 fn delays(server: &Server, way: Way, by_release: bool) -> Vec<f64> {
-    let (samples, spread) = if let Way::PollEvery(100) = way { (100, 100_000) } else { (1000, 1000) };
+    let (samples, spread) = if let Way::PollEvery(100) = way { (40, 100_000) } else { (300, 1000) };
     let ((go, started), (granted, grants)) = (mpsc::channel(), mpsc::channel());
     let (mut holder, mut next, mut rng) = (server.client(), server.client(), StdRng::seed_from_u64(1));
     thread::spawn(move || {
@@ -71,7 +71,7 @@ fn delays(server: &Server, way: Way, by_release: bool) -> Vec<f64> {
 
 /// 32 clients each take the lock, hold it for 1 ms, release it and stay away for `away`.
 fn contend(server: &Server, way: Way, away: Duration) -> String {
-    const SECONDS: f64 = 4.0;
+    const SECONDS: f64 = 2.0;
     let (order, start, before) = (Mutex::new(Vec::new()), Instant::now(), rig::cpu(server));
     let is_over = || start.elapsed().as_secs_f64() > SECONDS;
     let cpu = thread::scope(|scope| {
@@ -97,7 +97,6 @@ fn contend(server: &Server, way: Way, away: Duration) -> String {
     let shares: Vec<_> = (0..32)
         .map(|id| 100.0 * order.iter().filter(|&&other| other == id).count() as f64 / order.len() as f64)
         .collect();
-    eprintln!("each contender's share, in percent: {shares:.1?}");
     let (least, most) = (percentile(&shares, 0.0), percentile(&shares, 1.0));
     format!(
         "{:.0} | {:.0} | {:.0} | {least:.1}% to {most:.1}%",
@@ -139,9 +138,9 @@ pub fn run(_: &Options) -> Vec<Table> {
     let mut latency =
         Table::new("wake-up", "Waiting by | Release to grant: median, ms | p99 | Lease end to grant: median, ms | p99");
     let header = "Waiting by | Away, ms | Grants a second | Hand-overs a second | Hand-overs per second of server CPU | Share of each contender";
-    let mut contention = Table::new("contention", header);
+    let mut contention = Table::unpublished("contention", header);
     let mut lines =
-        Table::new("long lines", "Waiters | Server CPU per hand-over, µs | Release to grant: median, ms | p99");
+        Table::unpublished("long lines", "Waiters | Server CPU per hand-over, µs | Release to grant: median, ms | p99");
     for (name, way) in WAYS {
         let summary = |by_release| {
             let delays = delays(&rig::server(&[]), way, by_release);

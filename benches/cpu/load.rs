@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use crate::jobs::{Check, Contender, Job};
 
-/// One contender's keys and counters. Each contender of a job sees the same sequence.
+/// One contender's keys and counters.
 pub struct Lane<'a> {
     job: &'a Job,
     pub contender: &'a Contender,
@@ -93,6 +93,12 @@ impl<'a> Lane<'a> {
             sent: 0,
             rng: StdRng::seed_from_u64(1),
         }
+    }
+
+    /// Uses the first lane's keys, in another order, so that no lane finds them in the CPU's cache.
+    pub fn share_keys(&mut self, index: usize) {
+        (self.prefix, self.sent) = ("user0:".into(), index * 2500);
+        self.rng = StdRng::seed_from_u64(index as u64);
     }
 
     fn next_operation(&mut self) -> Operation {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Instant;
 use std::{env, fs};
 
-use kit::{Client, Cluster, Server, compile_library};
+use kit::{Client, Cluster, Server, compile_library, specs};
 
 use super::load::Lane;
 use crate::jobs::{Contender, Goal, Job, Role};
@@ -18,7 +18,6 @@ pub struct Mode {
     pub batch: usize,
     /// Operations in a round, of a job whose weight is 1.
     pub operations: usize,
-    pub rounds: usize,
     pub scale: usize,
     pub resp3: bool,
     pub aof: bool,
@@ -30,7 +29,6 @@ pub const PIPELINED: Mode = Mode {
     name: "pipelined",
     batch: 100,
     operations: 1000,
-    rounds: 11,
     scale: 1,
     resp3: false,
     aof: false,
@@ -81,6 +79,8 @@ pub struct Bench {
     servers: Vec<Server>,
     pub client: Client,
     scripts: HashMap<String, String>,
+    /// The data that the latest job shared, and left as it was.
+    loaded: Option<String>,
 }
 
 impl Bench {
@@ -101,7 +101,7 @@ impl Bench {
         let scripts = sources
             .map(|(name, source)| (format!("@{name}"), client.call(&[b"SCRIPT", b"LOAD", source.as_bytes()]).text()))
             .collect();
-        Self { mode, servers, client, scripts }
+        Self { mode, servers, client, scripts, loaded: None }
     }
 
     /// False for a rival that isn't installed, or a command that this server is too old for.
@@ -111,22 +111,35 @@ impl Bench {
             || commands.all(|name| self.scripts.contains_key(name) || self.servers[0].has_command(name))
     }
 
-    /// Empties the server, and gives each contender its data.
+    /// Gives each contender its data. Those of a job that only reads share theirs, also with the next job.
     pub fn prepare<'a>(&mut self, job: &'a Job) -> Vec<Lane<'a>> {
-        self.client.run("FLUSHALL SYNC").ok();
-        let contenders = job.contenders.iter().filter(|contender| self.can_run(contender));
+        let shared = job.data.clone().filter(|_| only_reads(job));
+        let is_loaded = shared.is_some() && shared == self.loaded;
+        if !is_loaded {
+            self.client.run("FLUSHALL SYNC").ok();
+        }
+        // The bare module takes no value, so it says nothing about a job that mostly copies one.
+        let is_telling = |contender: &&Contender| contender.role != Role::Bare || job.value_bytes < 10_000;
+        let contenders = job.contenders.iter().filter(is_telling).filter(|contender| self.can_run(contender));
         let lane = |(index, contender)| Lane::new(job, contender, index, &self.scripts);
         let mut lanes: Vec<_> = contenders.enumerate().map(lane).collect();
         let size = batch_size(job, PIPELINED.batch);
-        for lane in &mut lanes {
-            lane.contender.setup.iter().for_each(|setup| setup(&mut self.client, &lane.prefix));
-            // Every key is touched once before the timing starts.
-            (0..job.keys.div_ceil(size)).for_each(|_| lane.send(&mut self.client, size));
+        for (index, lane) in lanes.iter_mut().enumerate() {
+            if shared.is_some() {
+                lane.share_keys(index);
+            }
+            if shared.is_none() || index == 0 && !is_loaded {
+                lane.contender.setup.iter().for_each(|setup| setup(&mut self.client, &lane.prefix));
+            }
+            // The timing starts on keys that exist: a set-up has made them, or else a first operation does.
+            let operations = if lane.contender.setup.is_some() { size } else { job.keys };
+            (0..operations.div_ceil(size)).for_each(|_| lane.send(&mut self.client, size));
         }
+        self.loaded = shared;
         lanes
     }
 
-    pub fn time(&mut self, job: &Job, lanes: &mut [Lane]) -> Costs {
+    pub fn time(&mut self, job: &Job, lanes: &mut [Lane], rounds: usize) -> Costs {
         let size = batch_size(job, self.mode.batch);
         let batches = (self.mode.operations / job.weight / size).max(1);
         let cost = |&Lane { contender: &Contender { name, role, goal, .. }, .. }: &Lane| Cost {
@@ -136,7 +149,7 @@ impl Bench {
             rounds: Vec::new(),
         };
         let mut costs: Vec<_> = lanes.iter().map(cost).collect();
-        for _ in 0..self.mode.rounds {
+        for _ in 0..rounds {
             for (lane, cost) in lanes.iter_mut().zip(&mut costs) {
                 self.settle();
                 let (before, start) = (rig::cpu(&self.servers[0]), Instant::now());
@@ -150,17 +163,18 @@ impl Bench {
         Costs(costs)
     }
 
-    pub fn measure(&mut self, job: &Job) -> Costs {
-        let mut lanes = self.prepare(job);
-        self.time(job, &mut lanes)
-    }
-
     /// Waits for the replica, so that feeding it is charged to the contender that caused it.
     fn settle(&mut self) {
         if self.mode.replica {
             assert_eq!(self.client.run("WAIT 1 0"), "1");
         }
     }
+}
+
+fn only_reads(job: &Job) -> bool {
+    let reads =
+        |step: &str| specs().iter().any(|spec| step.split(' ').next() == Some(&spec.name) && spec.has_flag("readonly"));
+    job.contenders[0].steps.iter().all(|(step, _)| reads(step))
 }
 
 /// Heavy jobs go in smaller batches.

@@ -55,25 +55,27 @@ fn compare(table: &mut Table, case: &str, costs: &Costs) {
 
 /// Every contender with its goal, and then a row for each job, for the docs.
 pub fn headline(options: &Options) -> Vec<Table> {
-    let mode = Mode { rounds: 21, ..PIPELINED };
-    let (mut plain, mut logged) = (Bench::new(mode), Bench::new(Mode { aof: true, ..mode }));
+    const ROUNDS: usize = 21;
+    let (mut plain, mut logged) = (Bench::new(PIPELINED), Bench::new(Mode { aof: true, ..PIPELINED }));
     let mut goals = Table::unpublished("goals", "Job | Module, µs | Beside | µs | Module's cost | Goal");
-    let mut summary =
-        Table::new("cpu", "Job | µs | Native | Rival | Module floor | A fifth new, µs | With an AOF, µs | Its floor");
+    let mut summary = Table::new(
+        "cpu",
+        "Job | µs | × native | × rival | × module floor | µs, a fifth new | µs, AOF | × module floor, AOF",
+    );
     let mut results = Vec::new();
     for job in chosen(options, 1) {
         let mut time_on = |bench: &mut Bench, setting: &str| {
             let mut lanes = bench.prepare(&job);
-            let warm = bench.time(&job, &mut lanes);
+            let warm = bench.time(&job, &mut lanes, ROUNDS);
             compare(&mut goals, &format!("{}{setting}", job.name), &warm);
             lanes.iter_mut().for_each(|lane| lane.creates = true);
-            let mixed = job.creates.then(|| bench.time(&job, &mut lanes));
+            let mixed = job.creates.then(|| bench.time(&job, &mut lanes, ROUNDS));
             mixed.iter().for_each(|mixed| compare(&mut goals, &format!("{}, a fifth new{setting}", job.name), mixed));
             (warm, mixed)
         };
         let (warm, mixed) = time_on(&mut plain, "");
-        let has_floor = job.creates || warm.cheapest(Role::Bare).is_some();
-        let with_aof = has_floor.then(|| time_on(&mut logged, ", AOF")).map(|(warm, mixed)| mixed.unwrap_or(warm));
+        let is_logged = (job.creates || warm.cheapest(Role::Bare).is_some()) && !job.has_a_million();
+        let with_aof = is_logged.then(|| time_on(&mut logged, ", AOF")).map(|(warm, mixed)| mixed.unwrap_or(warm));
         let cells = [
             micros(warm.module()),
             ratio(&warm, Role::Floor),
@@ -92,13 +94,38 @@ pub fn headline(options: &Options) -> Vec<Table> {
     vec![goals, summary]
 }
 
+/// In each other mode, the job that does worst against native commands, and the one against its rival.
+pub fn worst(options: &Options) -> Vec<Table> {
+    const ROLES: [Role; 2] = [Role::Floor, Role::Rival];
+    let mut table = Table::new("worst", "Mode | Worst job | × native | Worst job | × rival");
+    for &mode in &MODES[1..] {
+        let mut bench = Bench::new(Mode { operations: mode.operations / 2, ..mode });
+        let mut worst = ROLES.map(|_| (String::new(), 0.0));
+        for job in chosen(options, mode.scale).filter(|job| !job.has_a_million()) {
+            let mut lanes = bench.prepare(&job);
+            let mut time = |rounds| {
+                let costs = bench.time(&job, &mut lanes, rounds);
+                ROLES.map(|role| costs.against(role).unwrap_or_default())
+            };
+            // A glance rules most jobs out. The rest are timed properly, so that noise doesn't pick the worst.
+            if time(3).iter().zip(&worst).any(|(ratio, (_, highest))| ratio > highest) {
+                let worse = time(11).into_iter().zip(&mut worst).filter(|(ratio, (_, highest))| ratio > highest);
+                worse.for_each(|(ratio, worst)| *worst = (job.name.clone(), ratio));
+            }
+        }
+        table.row(format!("{} | {}", mode.name, worst.map(|(job, ratio)| format!("{job} | {ratio:.2}")).join(" | ")));
+    }
+    vec![table]
+}
+
 /// A cell is the module's cost, then that as a multiple of the cheapest floor and of the cheapest rival.
 pub fn modes(options: &Options) -> Vec<Table> {
     let mut rows: Vec<_> = chosen(options, 1).map(|job| job.name).collect();
     for mode in MODES {
         let mut bench = Bench::new(mode);
         for (row, job) in rows.iter_mut().zip(chosen(options, mode.scale)) {
-            let costs = bench.measure(&job);
+            let mut lanes = bench.prepare(&job);
+            let costs = bench.time(&job, &mut lanes, 11);
             *row += &format!(
                 " | {} ({}, {})",
                 micros(costs.module()),

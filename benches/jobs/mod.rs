@@ -67,6 +67,8 @@ pub struct Job {
     pub weight: usize,
     /// Whether it is also timed with a fifth of its operations on keys that don't exist yet.
     pub creates: bool,
+    /// Names its data, if every contender has the same data.
+    pub data: Option<String>,
     pub contenders: Vec<Contender>,
 }
 
@@ -96,6 +98,11 @@ fn rival<const N: usize>(name: &'static str, steps: [(&str, Check); N]) -> Conte
 }
 
 impl Job {
+    /// Such a job takes seconds to set up, so the shorter passes leave it out.
+    pub fn has_a_million(&self) -> bool {
+        self.name.contains("million") || self.name.contains("1000000")
+    }
+
     fn creating(self) -> Self {
         Self { creates: true, ..self }
     }
@@ -133,6 +140,7 @@ fn job<const N: usize>(name: &str, keys: usize, contenders: [Contender; N]) -> J
         value_bytes: 200,
         weight: 1,
         creates: false,
+        data: None,
         contenders: contenders.into(),
     }
 }
@@ -169,7 +177,7 @@ fn page(reply: &Reply) -> bool {
 /// Gives every contender the same data.
 fn all_after(mut job: Job, times: usize, statement: &str) -> Job {
     job.contenders = job.contenders.into_iter().map(|contender| contender.after(job.keys, times, statement)).collect();
-    Job { members: times, ..job }
+    Job { members: times, data: Some(format!("{} {times} {statement}", job.keys)), ..job }
 }
 
 /// The usual size and a million members: a label, members and keys.

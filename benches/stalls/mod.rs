@@ -57,13 +57,18 @@ impl Stalls {
     }
 }
 
-/// The slow log counts any pause of the whole machine, so each case runs twice.
+/// The slow log counts any pause of the whole machine, so each case runs twice and the quicker run counts.
 pub fn run(options: &Options) -> Vec<Table> {
-    let mut table = Table::new("stalls", "Case | Slowest call in each of two runs, ms");
-    for (_, family) in FAMILIES.into_iter().filter(|(name, _)| options.picks(name)) {
-        for ((case, first), (_, second)) in Stalls::measure(family).into_iter().zip(Stalls::measure(family)) {
-            table.row(format!("{case} | {first:.2}, {second:.2}"));
-        }
+    let mut all = Table::unpublished("every stall", "Case | Slowest call in each of two runs, ms");
+    let mut worst = Table::new("stalls", "Pattern | Its slowest case | ms");
+    for (name, family) in FAMILIES.into_iter().filter(|(name, _)| options.picks(name)) {
+        let cases =
+            Stalls::measure(family).into_iter().zip(Stalls::measure(family)).map(|((case, first), (_, second))| {
+                all.row(format!("{case} | {first:.2}, {second:.2}"));
+                (case, first.min(second))
+            });
+        let (case, millis) = cases.max_by(|a, b| a.1.total_cmp(&b.1)).unwrap();
+        worst.row(format!("{name} | {case} | {millis:.2}"));
     }
-    vec![table]
+    vec![all, worst]
 }

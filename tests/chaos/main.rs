@@ -6,6 +6,7 @@ mod delivery;
 mod families;
 mod faults;
 mod history;
+mod sentinel;
 mod worker;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

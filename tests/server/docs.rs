@@ -104,7 +104,7 @@ fn every_command_has_its_declared_syntax() {
 
 #[test]
 fn every_metric_is_listed() {
-    let (info, page) = (Server::start().client().run("INFO pattern").text(), page("operations.md"));
+    let (info, page) = (Server::start().client().run("INFO pattern").text(), page("monitoring.md"));
     let fields: Vec<_> = info.lines().filter_map(|line| line.strip_prefix("pattern_")?.split(':').next()).collect();
     assert!(!fields.is_empty());
     fields.iter().for_each(|field| assert!(page.contains(&format!("`{field}`")), "{field}"));

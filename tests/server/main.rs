@@ -18,6 +18,7 @@ mod docs;
 mod fixtures;
 mod list;
 mod memory;
+mod monitoring;
 mod operations;
 mod payloads;
 mod persistence;
