@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use kit::{Cluster, Server, Traffic, run, slot_of, until};
+use kit::{Client, Cluster, Server, Traffic, run, slot_of, until};
 
 use crate::persistence::SAMPLES;
 
@@ -34,6 +34,33 @@ fn every_command_is_routed_by_its_keys() {
         assert_eq!(!reply.is_error(), slot_of(&mut c, name) == slot_of(&mut c, "b"), "{name}: {reply}");
     }
     assert_eq!(c.run("PATTERN.AUDIT")[0].text().split(',').next(), Some("Keys: 5"));
+}
+
+/// Random calls that succeed and have several keys, each as copies with one of its keys in another slot.
+fn calls_with_a_stray_key(c: &mut Client) -> Vec<Vec<Vec<u8>>> {
+    let mut traffic = Traffic::new(0, &["1h"]);
+    (traffic.tag, traffic.keys) = ("{b}", 100);
+    let mut calls = Vec::new();
+    for _ in 0..3000 {
+        let command = traffic.command();
+        let copies = traffic.with_each_key_under("{c}", &command);
+        if !c.run(&command).is_error() && copies.len() > 1 {
+            calls.extend(copies);
+        }
+    }
+    assert!(calls.len() > 100);
+    calls
+}
+
+#[test]
+fn a_call_whose_keys_are_in_two_slots_is_refused() {
+    let cluster = Cluster::start(1, false, &[]);
+    let mut c = cluster.nodes[0].client();
+    for call in calls_with_a_stray_key(&mut c) {
+        let reply = c.run(&call).to_string();
+        assert!(reply.starts_with("CROSSSLOT"), "{}: {reply}", call.join(&b' ').escape_ascii());
+    }
+    assert_eq!(c.run("KEYS {c}*"), "[]");
 }
 
 #[test]

@@ -107,7 +107,7 @@ fn every_metric_is_listed() {
     let (info, page) = (Server::start().client().run("INFO pattern").text(), page("monitoring.md"));
     let fields: Vec<_> = info.lines().filter_map(|line| line.strip_prefix("pattern_")?.split(':').next()).collect();
     assert!(!fields.is_empty());
-    fields.iter().for_each(|field| assert!(page.contains(&format!("`{field}`")), "{field}"));
+    assert_eq!(fields.into_iter().filter(|field| !page.contains(&format!("`{field}`"))).collect::<Vec<_>>(), [""; 0]);
 }
 
 #[test]

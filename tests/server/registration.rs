@@ -17,19 +17,22 @@ fn every_command_has_help_and_the_arity_and_flags_of_its_arguments() {
 }
 
 #[test]
-fn the_parser_takes_exactly_the_declared_options() {
+fn the_random_traffic_succeeds_with_every_option() {
     let server = Server::start();
     let (mut c, mut traffic) = (server.client(), Traffic::new(0, &["1h"]));
-    let mut checked = BTreeSet::new();
-    for mut command in std::iter::repeat_with(|| traffic.command()).take(3000) {
-        let spec = specs().iter().find(|spec| spec.name.as_bytes() == command[0]).unwrap();
-        command.push(b"UNKNOWN".into());
-        if let Some((_, listed)) = c.run(command).to_string().split_once("invalid option 'UNKNOWN': expected ") {
-            assert_eq!(listed.replace(" or", ","), spec.options().join(", "), "{}", spec.name);
-            checked.insert(&spec.name);
+    let options = traffic.specs().iter().flat_map(|spec| spec.options().into_iter().map(|option| (&spec.name, option)));
+    let mut unused: BTreeSet<_> = options.collect();
+    for _ in 0..50_000 {
+        if unused.is_empty() {
+            return;
+        }
+        let command = traffic.command();
+        if !traffic.observe(&command, c.run(&command)).is_error() {
+            unused
+                .retain(|(name, option)| name.as_bytes() != command[0] || !command.contains(&option.as_bytes().into()));
         }
     }
-    assert!(checked.len() >= 18, "{checked:?}");
+    panic!("no call succeeded with {unused:?}");
 }
 
 #[test]
@@ -50,8 +53,13 @@ fn the_server_finds_every_key() {
         c.run("FLUSHALL");
     }
     let mut traffic = Traffic::new(0, &["1h"]);
-    for command in std::iter::repeat_with(|| traffic.command()).take(2000) {
-        assert_eq!(c.run(&command).code(), "NOPERM", "{}", command.join(&b' ').escape_ascii());
+    traffic.tag = "ok:";
+    for _ in 0..2000 {
+        let command = traffic.command();
+        assert!(!c.run(&command).to_string().starts_with("NOPERM"));
+        for call in traffic.with_each_key_under("no:", &command) {
+            assert!(c.run(&call).to_string().starts_with("NOPERM"), "{}", call.join(&b' ').escape_ascii());
+        }
     }
     for numkeys in ["0", "-1", "9", "x", "99999999999999999999"] {
         assert!(run!(c, "PATTERN.RATELIMITALL {numkeys} ok:a 5 60").is_error());
@@ -87,7 +95,12 @@ fn reads_work_on_a_replica_and_writes_do_not() {
         "PATTERN.REPLAY topic 0",
         "PATTERN.AUDIT",
     ]);
-    assert_eq!(c.run("PATTERN.LOCK other 30").code(), "READONLY");
+    let mut traffic = Traffic::new(0, &["1h"]);
+    for command in std::iter::repeat_with(|| traffic.command()).take(2000) {
+        let spec = specs().iter().find(|spec| spec.name.as_bytes() == command[0]).unwrap();
+        let is_refused = c.run(&command).to_string().starts_with("READONLY");
+        assert_ne!(is_refused, spec.has_flag("readonly"), "{}", spec.name);
+    }
 }
 
 #[test]

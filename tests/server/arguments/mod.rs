@@ -62,11 +62,13 @@ fn odd_numbers_are_refused_in_every_position() {
 fn errors_say_what_is_wrong() {
     let server = Server::start();
     let mut c = server.client();
-    for (call, error) in FAMILIES.iter().flat_map(|family| family.errors) {
+    let wrong = FAMILIES.iter().flat_map(|family| family.errors).filter_map(|(call, error)| {
         let line = format!("PATTERN.{}", call.replace("$long", &"x".repeat(1025)));
         let reply = c.run(line.split(' ').map(|word| word.replace('_', " ").replace("\"\"", "")).collect::<Vec<_>>());
-        assert!(reply.code() == "ERR" && reply.to_string().contains(error), "{call}: {reply}");
-    }
+        let is_right = reply.is_error() && reply.code() == "ERR" && reply.to_string().contains(error);
+        (!is_right).then(|| format!("{call}: {reply}"))
+    });
+    assert_eq!(wrong.collect::<Vec<_>>(), [""; 0]);
     assert_eq!(c.run("DBSIZE"), "0");
 }
 

@@ -59,6 +59,20 @@ impl Traffic {
         }
     }
 
+    /// The commands that it sends.
+    pub fn specs(&self) -> &[&'static Spec] {
+        &self.specs
+    }
+
+    /// A copy of `command` for each of its keys, in which that key starts with `other` in place of `tag`.
+    pub fn with_each_key_under(&self, other: &str, command: &Command) -> Vec<Command> {
+        let moved = |(at, word): (usize, &Vec<u8>)| {
+            let key = [other.as_bytes(), word.strip_prefix(self.tag.as_bytes())?].concat();
+            Some([&command[..at], &[key], &command[at + 1..]].concat())
+        };
+        command.iter().enumerate().filter_map(moved).collect()
+    }
+
     fn pick(&mut self, choices: &[&str]) -> Vec<u8> {
         choices.choose(&mut self.rng).unwrap().as_bytes().to_vec()
     }
