@@ -5,7 +5,7 @@ use std::process::{self, Command};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use kit::{Client, Server};
+use kit::{Client, Server, run};
 
 fn pin(pid: u32, core: &str) {
     let pinned = Command::new("taskset").args(["--all-tasks", "--cpu-list", "--pid", core, &pid.to_string()]).output();
@@ -59,6 +59,28 @@ pub fn repeat(client: &mut Client, count: usize, statement: &str) {
             count.min(first + 49_999)
         );
         client.call(&[b"EVAL", script.as_bytes(), b"0"]).ok();
+    }
+}
+
+/// Runs a Lua statement `times` for each of `keys` keys, with `k` the key and `m` counting from 0.
+pub fn fill(client: &mut Client, prefix: &str, keys: usize, times: usize, statement: &str) {
+    let before = client.run("DBSIZE").int();
+    repeat(client, times, &format!("local k, m = '{prefix}0', n - 1 {statement}"));
+    let others = keys - 1;
+    // Copying is much quicker, and gives the same data if the statement made just this one sorted set.
+    if run!(client, "TYPE {prefix}0") == "zset" && client.run("DBSIZE").int() == before + 1 && others > 0 {
+        let dump = run!(client, "DUMP {prefix}0");
+        client.all(
+            (1..keys).map(|key| {
+                vec![b"RESTORE".into(), format!("{prefix}{key}").into(), b"0".into(), dump.bytes().to_vec()]
+            }),
+        );
+    } else {
+        repeat(
+            client,
+            others * times,
+            &format!("local k, m = '{prefix}' .. 1 + n % {others}, math.floor((n - 1) / {others}) {statement}"),
+        );
     }
 }
 

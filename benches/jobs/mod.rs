@@ -25,7 +25,7 @@ mod topic;
 
 use kit::{Client, Reply};
 
-use crate::rig::repeat;
+use crate::rig::fill;
 
 pub type Check = fn(&Reply) -> bool;
 /// A command, and the check on its reply.
@@ -124,10 +124,7 @@ impl Contender {
     /// Runs a Lua statement `times` for each of `keys` keys, with `k` the key and `m` counting from 0.
     fn after(self, keys: usize, times: usize, statement: &str) -> Self {
         let statement = statement.to_owned();
-        let setup = move |client: &mut Client, prefix: &str| {
-            let each = format!("local k, m = '{prefix}' .. n % {keys}, math.floor((n - 1) / {keys}) {statement}");
-            repeat(client, keys * times, &each);
-        };
+        let setup = move |client: &mut Client, prefix: &str| fill(client, prefix, keys, times, &statement);
         Self { setup: Some(Box::new(setup)), ..self }
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::{Config, Server, compile_library, now_ms};
+use crate::{Config, Server, compile_library, now_ms, until};
 
 const OFFSET_FILE: &str = "clock-offset";
 
@@ -32,6 +32,15 @@ impl Server {
     pub fn step_clock(&self, millis: i64) {
         let file = File::options().write(true).open(self.offset_file()).expect("a server with a clock of its own");
         file.write_all_at(&(self.clock_offset() + millis).to_ne_bytes(), 0).unwrap();
+        // Valkey reads the wall clock only now and then, and counts on from there.
+        if self.is_running() {
+            let mut client = self.client();
+            until("the server has seen the step", || {
+                let (earliest, time) = (self.now_ms() - 2, client.run("TIME"));
+                let [seconds, micros] = [0, 1].map(|part| time[part].text().parse::<i64>().unwrap());
+                (earliest..=self.now_ms() + 2).contains(&(seconds * 1000 + micros / 1000))
+            });
+        }
     }
 
     /// Moves the clock to this Unix time in milliseconds, from which it runs on.

@@ -130,6 +130,10 @@ impl Server {
         self.dir.path()
     }
 
+    pub(crate) fn is_running(&self) -> bool {
+        self.process.is_some()
+    }
+
     pub fn pid(&self) -> u32 {
         self.process.as_ref().expect("a running server").id()
     }
