@@ -28,7 +28,7 @@ fn families(command: &str) -> &'static [&'static str] {
 }
 
 /// The arguments of a command that look like our keys.
-fn keys(command: &Command) -> impl Iterator<Item = &Vec<u8>> {
+pub fn keys(command: &Command) -> impl Iterator<Item = &Vec<u8>> {
     command.iter().skip(1).filter(|word| word.contains(&b':'))
 }
 

@@ -2,6 +2,7 @@
 
 use rand::RngExt;
 
+use super::values::keys;
 use super::{Command, Traffic};
 use crate::{Client, run};
 
@@ -53,6 +54,10 @@ impl Traffic {
         }
         for waiter in waiters.iter_mut().filter(|waiter| waiter.call.is_none()).take(2) {
             let (mut call, at) = self.command_with_wait();
+            // Otherwise nobody would wait once every record is done. It also removes keys from under waiters.
+            if self.rng.random_bool(0.15) {
+                main.all(keys(&call).map(|key| vec![&b"DEL"[..], key]));
+            }
             // The same call goes first with no wait, to take the lock, the lease or the jobs.
             self.observe(&call, main.run(&call));
             call[at] = self.pick(&["2ms", "20ms", "1h"]);
