@@ -11,6 +11,6 @@ pub mod waiters;
 pub use self::call::Call;
 pub(crate) use self::command::command;
 pub use self::command::{COMMANDS, Command, declare};
-pub use self::keys::{Many, Names, One, Opening};
+pub use self::keys::{KeySet, Many, Names, One, Opening};
 pub use self::request::{Blocked, Outcome, Request};
 pub use self::rule::{Decision, Rule, execute_on};

@@ -42,4 +42,5 @@ stored_types! {
     Cache: super::cache::Cache,
     Idempotency: super::idempotency::Record,
     Queue: super::queue::Queue,
+    Tag: super::cache::Tag,
 }

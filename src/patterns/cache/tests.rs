@@ -1,80 +1,88 @@
-use rand::{RngExt, rngs::StdRng};
+use proptest::strategy::{Strategy, ValueTree};
+use proptest::test_runner::TestRunner;
 
+use super::Status::*;
+use super::model::{Model, steps};
+use super::world::{LEASE, World};
 use super::*;
-use crate::patterns::testing::{Replicated, fuzz, pick, seeds};
-use crate::patterns::untyped::START;
-use crate::patterns::untyped::{MINUTE, Millis, SECOND};
+use crate::patterns::lease::Release;
+use crate::patterns::state::{Expiry, State};
+use crate::patterns::testing::{START, fuzz, saved};
+use crate::patterns::time::{DAY, HOUR, MINUTE, SECOND, Span, Stamp};
 
-const LEASE: Millis = 10 * SECOND;
+const MS: Span = Span(1);
+const PLAIN: Fill<'_> = Fill { value: b"v", ttl: MINUTE, stale: Span::ZERO, fallback: Span::ZERO, token: None };
 
-impl Replicated<Cache> {
-    fn get(&mut self, token: &str, now: Millis, draw: f64) -> Status {
-        let now = Time(now);
-        self.tick(now);
-        let status = self.state.get(|| true, now, || Some(draw));
-        if matches!(status, Status::Miss | Status::Refresh) {
-            self.commit(&Cache::grant(Lease { until: now + Span(LEASE), token: TokenId::of(token.as_bytes()) }, now));
-        }
-        status
+/// These use the first key.
+impl World {
+    fn with(fill: Fill<'_>, tags: &[u8]) -> Self {
+        let mut world = Self::default();
+        assert_eq!(world.fill(0, &fill, tags, true), Outcome::Stored);
+        world
     }
 
-    fn set(&mut self, value: &str, ttl: Millis, stale: Millis, token: Option<&str>, now: Millis) -> bool {
-        let now = Time(now);
-        self.tick(now);
-        let fill = Fill {
-            value: value.as_bytes(),
-            ttl: Span(ttl),
-            stale: Span(stale),
-            token: token.map(|token| TokenId::of(token.as_bytes())),
-        };
-        self.commit_any(self.state.fill(&fill, now))
+    fn status_after(&mut self, span: Span) -> Status {
+        self.sleep(span);
+        self.get(0, 0.99).0
+    }
+
+    fn token(&mut self) -> Vec<u8> {
+        self.get(0, 0.0).2.unwrap()
+    }
+
+    fn finish(&mut self, token: &[u8], tags: &[u8]) -> Outcome {
+        self.fill(0, &Fill { token: Some(token), ..PLAIN }, tags, true)
     }
 }
 
 #[test]
-fn an_entry_fits_its_size_class() {
-    assert_eq!(size_of::<Cache>(), 48);
+fn entries_and_tags_fit_their_size_classes() {
+    assert_eq!((size_of::<Cache>(), size_of::<Tag>()), (48, 64));
 }
 
 #[test]
 fn a_value_goes_from_fresh_to_stale_to_gone() {
-    let mut cache = Replicated::<Cache>::default();
-    cache.set("v", 100, 50, None, START);
-    let statuses = [(99, "a"), (100, "b"), (149, "c"), (150, "d"), (100 + LEASE, "e")]
-        .map(|(age, token)| cache.get(token, START + age, 0.0));
-    assert_eq!(statuses, [Status::Hit, Status::Refresh, Status::Stale, Status::Busy, Status::Miss]);
+    let mut world = World::with(Fill { ttl: Span(100), stale: Span(50), ..PLAIN }, &[]);
+    let statuses = [99, 1, 49, 1, LEASE.0 - 50].map(|span| world.status_after(Span(span)));
+    assert_eq!(statuses, [Hit, Refresh, Stale, Busy, Miss]);
 }
 
 #[test]
 fn a_slow_loader_may_fill_for_a_minute_unless_another_was_faster() {
-    for (late, rival_fills, is_stored) in
-        [(0, false, true), (MINUTE - 1, false, true), (MINUTE, false, false), (0, true, false)]
-    {
-        let mut cache = Replicated::<Cache>::default();
-        cache.get("slow", START, 0.0);
-        assert_eq!(cache.get("rival", START + LEASE, 0.0), Status::Miss);
+    for (late, rival_fills, outcome) in [
+        (Span::ZERO, false, Outcome::Stored),
+        (MINUTE - MS, false, Outcome::Stored),
+        (MINUTE, false, Outcome::Void),
+        (Span::ZERO, true, Outcome::Void),
+    ] {
+        let mut world = World::default();
+        let slow = world.token();
+        world.sleep(LEASE);
+        let rival = world.token();
         if rival_fills {
-            assert!(cache.set("rival's", MINUTE, 0, Some("rival"), START + LEASE));
+            assert_eq!(world.finish(&rival, &[]), Outcome::Stored);
         }
-        assert_eq!(cache.set("slow's", MINUTE, 0, Some("slow"), START + LEASE + late), is_stored);
+        world.sleep(late);
+        assert_eq!(world.finish(&slow, &[]), outcome);
     }
 }
 
 #[test]
 fn early_refresh_follows_the_measured_load_time() {
     for (load_time, left, draw, status) in [
-        (100, 100, 0.36, Status::Refresh),
-        (100, 100, 0.37, Status::Hit),
-        (100, 2000, 0.0, Status::Refresh),
-        (100, 2200, 0.0, Status::Hit),
-        (1000, 5001, 0.0, Status::Hit),
-        (4000, 8000, 0.0, Status::Refresh),
+        (100, 100, 0.36, Refresh),
+        (100, 100, 0.37, Hit),
+        (100, 2000, 0.0, Refresh),
+        (100, 2200, 0.0, Hit),
+        (1000, 5001, 0.0, Hit),
+        (4000, 8000, 0.0, Refresh),
     ] {
-        let mut cache = Replicated::<Cache>::default();
-        cache.get("a", START - load_time, 0.0);
-        cache.set("v", 10 * SECOND, 0, Some("a"), START);
-        assert_eq!(cache.get("b", START + 10 * SECOND - left, draw), status, "{load_time} {left} {draw}");
-        assert_eq!(cache.get("c", START + 10 * SECOND - left, 0.99), Status::Hit);
+        let mut world = World::default();
+        let token = world.token();
+        world.sleep(Span(load_time));
+        world.fill(0, &Fill { ttl: SECOND * 10, token: Some(&token), ..PLAIN }, &[], true);
+        world.sleep(SECOND * 10 - Span(left));
+        assert_eq!([world.get(0, draw).0, world.get(0, 0.99).0], [status, Hit], "{load_time} {left} {draw}");
     }
 }
 
@@ -88,76 +96,116 @@ fn jitter_only_shortens() {
 }
 
 #[test]
-fn an_invalidated_value_stays_stale_when_the_clock_steps_back() {
-    let mut cache = Replicated::<Cache>::default();
-    cache.set("v", MINUTE, 0, None, START);
-    cache.commit_any(cache.state.invalidate(Span(SECOND), Time(START)));
-    assert_eq!(cache.get("a", START - 10 * SECOND, 0.5), Status::Refresh);
+fn a_clock_that_steps_back_undoes_no_invalidation() {
+    let mut world = World::with(PLAIN, &[]);
+    world.invalidate(0, SECOND);
+    world.now = START - MINUTE;
+    let (status, _, token) = world.get(0, 0.5);
+    assert_eq!(status, Refresh);
+    world.now = START - HOUR;
+    world.invalidate_tag(0);
+    assert!(matches!(world.finish(&token.unwrap(), &[0]), Outcome::Overtaken(_)));
 }
 
-/// A value is the version that its loader read from the source, which each invalidation raises.
-fn interleave(seed: u64, rng: &mut StdRng) -> Replicated<Cache> {
-    let (mut cache, mut now, mut version) = (Replicated::<Cache>::default(), START, 0);
-    // For each old version, when serving it must end.
-    let mut served_until: Vec<Millis> = Vec::new();
-    let (mut loaders, mut loading_until) = (Vec::<(String, usize)>::new(), 0);
-    for step in 0..600 {
-        now += pick(rng, &[0, 0, 1, 300, 3000, 30_000]);
-        match rng.random_range(0..10) {
-            0..5 => {
-                let status = cache.get(&step.to_string(), now, rng.random());
-                if let Some(value) = cache.state.value(Time(now)) {
-                    let loaded: usize = str::from_utf8(value).unwrap().parse().unwrap();
-                    assert!(loaded == version || (status != Status::Hit && now < served_until[loaded]), "seed {seed}");
-                }
-                assert_eq!(matches!(status, Status::Miss | Status::Busy), cache.state.value(Time(now)).is_none());
-                if matches!(status, Status::Miss | Status::Refresh) {
-                    assert!(now >= loading_until, "seed {seed}: two loaders");
-                    loaders.push((step.to_string(), version));
-                    loading_until = now + LEASE;
-                } else if status != Status::Hit {
-                    assert!(now < loading_until, "seed {seed}: no loader");
-                }
-            }
-            5..8 if !loaders.is_empty() => {
-                let (token, loaded) = loaders.remove(rng.random_range(loaders.len().saturating_sub(3)..loaders.len()));
-                let is_over = match rng.random_bool(0.8) {
-                    true => cache.set(
-                        &loaded.to_string(),
-                        pick(rng, &[1, 5000, 60_000]),
-                        pick(rng, &[0, 20_000]),
-                        Some(&token),
-                        now,
-                    ),
-                    false => cache.commit_any(cache.state.release(token.as_bytes(), &Release::default(), Time(now))),
-                };
-                loading_until = if is_over { 0 } else { loading_until };
-            }
-            8 => {
-                let stale = pick(rng, &[0, 2000, 50_000]);
-                cache.commit_any(cache.state.invalidate(Span(stale), Time(now)));
-                served_until.push(Millis::MAX);
-                served_until.iter_mut().for_each(|until| *until = (now + stale).min(*until));
-                (version, loading_until) = (version + 1, 0);
-            }
-            _ => cache.check_and_reload(),
+#[test]
+fn a_token_from_a_series_that_was_lost_is_older_than_every_invalidation() {
+    let mut world = World { serial: (START + DAY).stamp(), ..World::default() };
+    let token = world.token();
+    world.serial = Stamp(0);
+    world.invalidate_tag(0);
+    assert_eq!(world.finish(&token, &[0]), Outcome::Overtaken(START.stamp()));
+}
+
+#[test]
+fn a_release_pauses_loading_as_its_options_say() {
+    let failed = Release::default();
+    let (untried, after) =
+        (Release { untried: true, ..failed }, |ms| Release { retry_after: Some(Span(ms)), ..failed });
+    // How long the value is stale and a fallback, the release, its pause, and the status at its end and after.
+    for (stale, fallback, how, pause, during, then) in [
+        (5000, 0, failed, 1000, Stale, Refresh),
+        (400, 0, failed, 400, Stale, Miss),
+        (400, 5000, failed, 1000, Stale, Refresh),
+        (0, 400, failed, 400, Stale, Miss),
+        (0, 0, failed, 0, Failed, Miss),
+        (5000, 0, untried, 0, Stale, Refresh),
+        (0, 5000, untried, 0, Stale, Miss),
+        (0, 5000, after(0), 0, Stale, Refresh),
+        (5000, 0, after(20), 20, Stale, Refresh),
+        (400, 0, after(90_000), 90_000, Failed, Miss),
+        (0, 5000, Release { untried: true, ..after(20) }, 20, Stale, Miss),
+    ] {
+        let mut world = World::with(Fill { stale: Span(stale), fallback: Span(fallback), ..PLAIN }, &[0]);
+        world.sleep(MINUTE);
+        let token = world.token();
+        assert!(world.release(0, &token, &how) && !world.release(0, &token, &how));
+        if pause > 0 {
+            assert_eq!(world.status_after(Span(pause - 1)), during, "{stale} {fallback} {how:?}");
         }
-        assert_ne!(cache.state.expiry(), Expiry::Never);
+        assert_eq!(world.status_after(Span(pause.min(1))), then, "{stale} {fallback} {how:?}");
     }
-    cache
 }
 
 #[test]
-fn a_value_loaded_before_an_invalidation_is_not_served_after_it() {
-    seeds(200).for_each(|(seed, mut rng)| _ = interleave(seed, &mut rng));
+fn a_lease_that_ran_out_keeps_the_fallback_open_after_its_token_is_forgotten() {
+    let mut world = World::with(Fill { fallback: DAY, ..PLAIN }, &[]);
+    let statuses = [MINUTE, LEASE - MS, MS, MS, HOUR, MS].map(|span| world.status_after(span));
+    assert_eq!(statuses, [Miss, Busy, Refresh, Stale, Refresh, Stale]);
 }
 
 #[test]
-fn the_decoder_survives_fuzzing() {
-    let corpus: Vec<_> = seeds(1).flat_map(|(seed, mut rng)| interleave(seed, &mut rng).log).collect();
-    fuzz::<Cache>(&corpus, |cache, now| {
-        cache.get(|| true, now, || Some(0.5));
-        cache.invalidate(Span(5), now);
-        cache.fill(&Fill { value: b"", ttl: Span(1), stale: Span::ZERO, token: None }, now);
+fn a_load_slower_than_a_tags_memory_needs_tags_that_are_older() {
+    let slowly = |world: &mut World, span| {
+        let token = world.token();
+        world.extend(0, &token, HOUR);
+        world.sleep(span);
+        world.finish(&token, &[0, 1])
+    };
+    assert_eq!(slowly(&mut World::default(), MINUTE * 10 - MS), Outcome::Stored);
+    let mut world = World::default();
+    assert!(matches!(slowly(&mut world, MINUTE * 10), Outcome::Overtaken(_)));
+    assert_eq!(slowly(&mut world, MINUTE * 15), Outcome::Stored);
+}
+
+#[test]
+fn a_tag_is_rewritten_only_when_an_entry_would_outlive_it() {
+    let mut world = World::with(PLAIN, &[0]);
+    for _ in 0..600 {
+        world.sleep(Span(100));
+        world.fill(0, &PLAIN, &[0], true);
+    }
+    assert!(world.tags[0].log.len() <= 9);
+    assert!(matches!(world.tags[0].state.expiry(), Expiry::At(at) if at >= world.now + MINUTE));
+}
+
+#[test]
+fn calls_without_tags_fallbacks_or_pauses_keep_to_the_first_format() {
+    let mut world = World::default();
+    let token = world.token();
+    world.extend(0, &token, MINUTE);
+    world.release(0, &token, &Release::default());
+    let token = world.token();
+    world.finish(&token, &[]);
+    world.invalidate(0, SECOND);
+    world.token();
+    let entry = &world.entries[0];
+    assert_eq!([&entry.log[..], &saved(&entry.state)].concat().iter().map(|p| p[0]).collect::<Vec<_>>(), [1; 9]);
+}
+
+#[test]
+fn the_decoders_survive_fuzzing() {
+    let mut runner = TestRunner::deterministic();
+    let worlds: Vec<_> = (0..20).map(|_| Model::run(&steps().new_tree(&mut runner).unwrap().current()).world).collect();
+    let entries: Vec<_> = worlds.iter().flat_map(|world| world.entries[0].log.clone()).collect();
+    let tags: Vec<_> = worlds.iter().flat_map(|world| world.tags[0].log.clone()).collect();
+    let at = |now| Occasion { now, serial: now.stamp(), random: 1, has_room: true };
+    fuzz::<Cache>(&entries, |cache, now| {
+        let reading = cache.read(now, |link| link.generation % 2 == 0);
+        _ = (reading.get(|| true, || Some(0.5)), reading.peek(), reading.invalidate(SECOND));
+        cache.fill(&PLAIN, &[], &at(now));
+    });
+    fuzz::<Tag>(&tags, |tag, now| {
+        _ = (tag.invalidate(now, now.stamp(), 1), tag.overtook(now.stamp(), HOUR), tag.guards_loads(now));
+        Cache::default().fill(&PLAIN, &[(b"t", tag)], &at(now));
     });
 }

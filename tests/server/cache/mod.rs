@@ -1,4 +1,24 @@
+//! The cache, one key at a time.
+
+mod failures;
+mod pages;
+mod tags;
+
 use kit::{Client, Server, run, until};
+
+/// Takes the lease on a key, for longer than any test runs.
+#[track_caller]
+fn load(c: &mut Client, key: &str) -> String {
+    run!(c, "PATTERN.CACHEGET {key} LEASE 1h")[2].text()
+}
+
+/// Runs `CACHESET` with these arguments, whose `ttl` is short, and waits until the value is no longer fresh.
+#[track_caller]
+fn store_and_age(c: &mut Client, arguments: &str) {
+    assert_eq!(run!(c, "PATTERN.CACHESET {arguments}"), "1");
+    let key = arguments.split(' ').next().unwrap();
+    until("the value is past its ttl", || run!(c, "PATTERN.INSPECT {key}")["state"] != "fresh");
+}
 
 #[test]
 fn one_caller_loads_and_the_rest_hit() {
@@ -83,7 +103,7 @@ fn jitter_spreads_expiries_below_the_ttl() {
 fn when_the_loader_dies_exactly_one_of_fifty_takes_over() {
     let server = Server::start();
     let mut c = server.client();
-    let dying = c.run("PATTERN.CACHEGET k LEASE 1h")[2].text();
+    let dying = load(&mut c, "k");
     let mut waiters: Vec<Client> = (0..50).map(|_| server.waiter("PATTERN.CACHEGET k LEASE 1h WAIT 1h")).collect();
     run!(c, "PATTERN.EXTEND k {dying} 10ms");
     let takeover = waiters[0].receive();
@@ -99,7 +119,7 @@ fn when_the_loader_dies_exactly_one_of_fifty_takes_over() {
 fn a_release_or_an_invalidation_makes_the_next_waiter_the_loader() {
     let server = Server::start();
     let mut c = server.client();
-    let token = c.run("PATTERN.CACHEGET k LEASE 1h")[2].text();
+    let token = load(&mut c, "k");
     let [mut first, mut second] = [(); 2].map(|()| server.waiter("PATTERN.CACHEGET k LEASE 1h WAIT 1h"));
     assert_eq!(run!(c, "PATTERN.RELEASE k {token}"), "1");
     assert_eq!(first.receive()[0], "miss");
@@ -112,11 +132,35 @@ fn a_release_or_an_invalidation_makes_the_next_waiter_the_loader() {
 fn five_hundred_readers_of_a_cold_key_make_one_load() {
     let server = Server::start();
     let mut c = server.client();
-    let token = c.run("PATTERN.CACHEGET k LEASE 1h")[2].text();
+    let token = load(&mut c, "k");
     let mut readers: Vec<Client> = (0..500).map(|_| server.client()).collect();
     readers.iter_mut().for_each(|reader| reader.send("PATTERN.CACHEGET k WAIT 1h"));
     c.until_waiters(500);
     run!(c, "PATTERN.CACHESET k v 1h TOKEN {token}");
     readers.iter_mut().for_each(|reader| assert_eq!(reader.receive(), "[hit, v, nil]"));
     assert_eq!(c.counter("cache_misses"), 1);
+}
+
+#[test]
+fn a_value_that_lapses_at_once_still_reaches_all_who_wait_for_it() {
+    let server = Server::start();
+    let mut c = server.client();
+    let token = load(&mut c, "k");
+    let waiters: Vec<Client> = (0..5).map(|_| server.waiter("PATTERN.CACHEGET k WAIT 1h")).collect();
+    c.transaction([&format!("PATTERN.CACHESET k v 1ms TOKEN {token}"), "DEBUG SLEEP 0.005"]).ok();
+    waiters.into_iter().for_each(|mut waiter| assert_eq!(waiter.receive(), "[hit, v, nil]"));
+}
+
+#[test]
+fn values_pauses_and_tags_end_on_time_though_their_keys_have_lost_their_ttl() {
+    let server = Server::with_clock(&[]);
+    let mut c = server.client();
+    c.run("PATTERN.CACHESET k v 1h STALE 1h FALLBACK 1h TAGS 1 t").ok();
+    let token = load(&mut c, "paused");
+    run!(c, "PATTERN.RELEASE paused {token} RETRYAFTER 3h").ok();
+    assert_eq!(c.all(["PERSIST k", "PERSIST paused", "PERSIST t"]), ["1"; 3]);
+    server.step_clock(4 * 3_600_000);
+    assert_eq!(c.all(["PATTERN.CACHEPEEK 1 k", "PATTERN.CACHEDEL k", "PATTERN.INSPECT t"]), ["[nil]", "0", "nil"]);
+    assert_eq!(c.run("PATTERN.CACHEMGET 2 k paused").column(0), "[miss, miss]");
+    assert!(c.run("PTTL k").int() > 0);
 }
