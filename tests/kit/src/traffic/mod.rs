@@ -24,6 +24,8 @@ pub struct Traffic {
     durations: &'static [&'static str],
     /// The length of every list in the command being built, so that counts, keys and limits agree.
     width: usize,
+    /// Whether it is a rate limit by the calendar, whose windows, `ALGO` and `ZONE` would seldom agree by chance.
+    by_calendar: bool,
     /// The share of commands that are mangled.
     pub mangled: f64,
     /// How many keys each pattern has.
@@ -50,6 +52,7 @@ impl Traffic {
             learned: Learned::default(),
             durations,
             width: 1,
+            by_calendar: false,
             mangled: 0.0,
             keys: 12,
             tag: "",
@@ -81,7 +84,8 @@ impl Traffic {
         // Options exclude each other, so a command that has many must take a smaller share of them.
         let share = (1.8 / arguments.iter().filter(|argument| argument.optional).count() as f64).min(0.35);
         for (index, argument) in arguments.iter().enumerate() {
-            if argument.optional && !self.rng.random_bool(share) {
+            let is_needed = self.by_calendar && argument.token.as_deref() == Some("ALGO");
+            if argument.optional && !is_needed && !self.rng.random_bool(share) {
                 continue;
             }
             let starts_list = arguments.get(index + 1).is_some_and(|next| next.multiple && next.token.is_none());
@@ -100,6 +104,9 @@ impl Traffic {
             match &argument.kind[..] {
                 "pure-token" => {}
                 "block" => self.append_all(&argument.arguments, command),
+                "oneof" if self.by_calendar && argument.token.as_deref() == Some("ALGO") => {
+                    command.push(b"FIXED".into())
+                }
                 "oneof" => {
                     let choice = argument.arguments.choose(&mut self.rng).unwrap();
                     self.append(choice, command);
@@ -112,6 +119,9 @@ impl Traffic {
     fn valid_command(&mut self) -> Command {
         let spec = *self.specs.choose(&mut self.rng).unwrap();
         self.width = *[1, 1, 2, 2, 3].choose(&mut self.rng).unwrap();
+        // Only among long durations, so that a test that asks for short ones can wait for every key to go.
+        self.by_calendar =
+            spec.name.contains("RATELIMIT") && self.durations.contains(&"1h") && self.rng.random_bool(0.15);
         let mut command = vec![spec.name.clone().into_bytes()];
         self.append_all(&spec.arguments, &mut command);
         command

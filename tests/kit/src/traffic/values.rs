@@ -86,8 +86,7 @@ impl Traffic {
             ("ZONE", ..) => self.pick(&["UTC", "Europe/Berlin", "America/Sao_Paulo", "Australia/Lord_Howe"]),
             ("RECEIPT", ..) => self.recall("receipt", command, &["0"]),
             ("CURSOR", ..) => self.recall("cursor", command, &["43200000000000006d"]),
-            // Only among long durations, so that a test that asks for short ones can wait for every key to go.
-            (_, "window", _) if self.durations.contains(&"1h") && self.rng.random_bool(0.1) => self.pick(&["1d", "1w"]),
+            (_, "window", _) if self.by_calendar => self.pick(&["1d", "1w", "1mo"]),
             (_, "ttl" | "window" | "duration", _) => self.pick(self.durations),
             (_, "stamp", _) => ((now_ms() - self.rng.random_range(0..9000)) * 1000).to_string().into(),
             (_, "lastid" | "id", _) if is_on_topic => self.recall("id", command, &["0-1", "5-1"]),
