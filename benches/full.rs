@@ -123,15 +123,19 @@ pub fn fits(_: &Options) -> Vec<Table> {
     vec![table]
 }
 
-pub fn run(_: &Options) -> Vec<Table> {
+pub fn soaks(_: &Options) -> Vec<Table> {
     let mut soaks = Table::new("soak", "Policy | Fills dropped | Other writes refused | Another client's p99, ms");
     for policy in ["noeviction", "volatile-lfu", "allkeys-lfu"] {
         soaks.row(format!("`{policy}` | {}", soak(policy)));
     }
+    vec![soaks]
+}
+
+pub fn hits(_: &Options) -> Vec<Table> {
     let mut ratios = Table::new("hit ratio", "Cache | Hit ratio | Fills dropped | Entries held");
     let (get, set) = ("PATTERN.CACHEGET", "PATTERN.CACHESET $k $v 1h");
     ratios.row(format!("module, `noeviction` | {}", hit_ratio("noeviction", get, set)));
     ratios.row(format!("module, `allkeys-lfu` | {}", hit_ratio("allkeys-lfu", get, set)));
     ratios.row(format!("strings, `allkeys-lfu` | {}", hit_ratio("allkeys-lfu", "GET", "SET $k $v EX 3600")));
-    vec![soaks, ratios]
+    vec![ratios]
 }

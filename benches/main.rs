@@ -20,7 +20,7 @@ use table::Table;
 
 type Section = fn(&Options) -> Vec<Table>;
 
-const SECTIONS: [(&str, Section); 11] = [
+const SECTIONS: [(&str, Section); 12] = [
     ("cpu", cpu::headline),
     ("worst", cpu::worst),
     ("clients", clients::run),
@@ -29,7 +29,8 @@ const SECTIONS: [(&str, Section); 11] = [
     ("stalls", stalls::run),
     ("memory", memory::run),
     ("fits", full::fits),
-    ("full", full::run),
+    ("soak", full::soaks),
+    ("hits", full::hits),
     ("audit", audit::run),
     ("modes", cpu::modes),
 ];
