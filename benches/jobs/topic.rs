@@ -13,7 +13,7 @@ pub fn jobs(scale: usize) -> Vec<Job> {
     let publishers = || {
         [module([(&ours, done)]), floor("XADD MAXLEN", [(&native, done)]).at_most(1.3), rival("Lua", [(&lua, done)])]
     };
-    // The first message of a millisecond costs more than the rest, and on a quiet topic each is the first.
+    // The first message of a millisecond has to find the one before it, and on a quiet topic each is the first.
     let (publish, quiet) = (job("publish", 10, publishers()), job("publish to 10,000 topics", 10_000, publishers()));
     let from = format!("{}-0", cap / 2);
     let replay = job(

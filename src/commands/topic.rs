@@ -43,7 +43,7 @@ impl Request for Publish<'_> {
         let growth = if stream.len() < cap { message.bytes().len() + ENTRY_OVERHEAD } else { 0 };
         TOPICS.admit(ctx, key, growth).or_else(|full| if stream.shrinks(&fields, cap) { Ok(()) } else { Err(full) })?;
 
-        let id = stream.append(&fields, Some(cap), call.stamp)?.text();
+        let id = stream.append(&fields, Some(cap), call.now)?.text();
         if let Some(channel) = channel {
             ctx.write(c"PUBLISH", &[channel.into(), Arg::Bytes(&[&id[..], b" ", message.bytes()].concat())])?;
         }

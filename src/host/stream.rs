@@ -9,15 +9,19 @@ use smallvec::SmallVec;
 use super::OK;
 use super::call::Answer;
 use super::context::Ctx;
+use super::global::Global;
 use super::key::{Key, KeyType};
 use super::string::{OwnedStr, Str};
 use crate::error::{Error, Result};
 use crate::patterns::scored::outweighs;
-use crate::patterns::time::Stamp;
-use crate::patterns::topic::{Entry, History, Id, Topic};
+use crate::patterns::time::Time;
+use crate::patterns::topic::{Entry, History, Id, Memo, Topic, append, digest};
 
 /// About what the server adds to an entry's bytes.
 pub const ENTRY_OVERHEAD: usize = 20;
+
+/// By topic, the id that was last appended here.
+static APPENDED: Global<Memo<Id, 4096>> = Global::new(Memo::new(Id::ZERO));
 
 /// Names and values in turn.
 pub type Fields = SmallVec<[OwnedStr; 2]>;
@@ -130,31 +134,42 @@ impl<'a> Stream<'a> {
     }
 
     /// Appends names and values, and keeps the newest `cap` entries.
-    pub fn append(mut self, fields: &[&Str], cap: Option<u64>, now: Stamp) -> Result<Id> {
-        // The next id follows the last that was added, which may have been deleted. Asking for it is slow.
-        // But within the top entry's millisecond, the server refuses an id that such an entry had.
-        let mut key = Key::write(self.ctx, self.name)?;
-        let top = Walk::new(&mut key, Id::MAX, false).and_then(|mut walk| walk.next_id());
-        if let Some(id) =
-            top.filter(|top| top.ms >= now.time().0).and_then(|top| add(&mut key, top.successor(now)?, fields, cap))
-        {
-            return Ok(id);
-        }
-        let last = if self.is_missing() { Id::ZERO } else { key.closed(|_, _| self.history())?.last };
-        (last.successor(now).and_then(|id| add(&mut key, id, fields, cap)))
-            .ok_or_else(|| Error::new("ERR the stream has run out of ids, or the message is too large for it"))
+    pub fn append(mut self, fields: &[&Str], cap: Option<u64>, now: Time) -> Result<Id> {
+        let (ctx, name, topic) = (self.ctx, self.name, self.digest());
+        let add = |_: &mut Self, id| Key::write(ctx, name).is_ok_and(|mut key| add(&mut key, id, fields, cap));
+        let id = append(&mut self, APPENDED.with(ctx, |ids| ids.get(topic)), now, add)?;
+        let id =
+            id.ok_or_else(|| Error::new("ERR the stream has run out of ids, or the message is too large for it"))?;
+        APPENDED.with(ctx, |ids| *ids.entry(topic) = id);
+        Ok(id)
+    }
+
+    /// To be called with the last id of each delivery, after which that message may be deleted.
+    pub fn note_delivered(&self, id: Id) {
+        let topic = self.digest();
+        APPENDED.with(self.ctx, |ids| {
+            let noted = ids.get(topic);
+            if noted != Id::ZERO && noted < id {
+                *ids.entry(topic) = Id::ZERO;
+            }
+        });
+    }
+
+    /// Stands for the database and the key.
+    pub fn digest(&self) -> u64 {
+        digest(self.ctx.db() as u64, self.name.bytes())
     }
 }
 
-/// `None` if the server refuses the entry. The key must be open for writing.
-fn add(key: &mut Key, id: Id, fields: &[&Str], cap: Option<u64>) -> Option<Id> {
+/// False if the server refuses the entry. The key must be open for writing.
+fn add(key: &mut Key, id: Id, fields: &[&Str], cap: Option<u64>) -> bool {
     let (ctx, name, text) = (key.ctx.raw, key.name.raw(), id.text());
     let mut fields: SmallVec<[_; 2]> = fields.iter().map(|field| field.raw()).collect();
     let (start, count) = (fields.as_mut_ptr(), fields.len());
     let raw_id = &mut RedisModuleStreamID { ms: id.ms, seq: id.seq };
     // SAFETY: the handle is open, and `start` points to `count` live strings.
     if unsafe { api!(RedisModule_StreamAdd(key.raw, 0, raw_id, start, (count / 2) as c_long)) } != OK {
-        return None;
+        return false;
     }
     key.note(raw::REDISMODULE_NOTIFY_STREAM, c"xadd");
     let (command, text, len) = (c"XADD".as_ptr(), text.as_ptr(), text.len());
@@ -180,7 +195,7 @@ fn add(key: &mut Key, id: Id, fields: &[&Str], cap: Option<u64>) -> Option<Id> {
             api!(RedisModule_Replicate(ctx, command, c"sbv".as_ptr(), name, text, len, start, count));
         }
     }
-    Some(id)
+    true
 }
 
 impl Topic for Stream<'_> {

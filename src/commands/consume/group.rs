@@ -103,7 +103,9 @@ impl<'c> Group for NativeGroup<'c> {
             let fields = item.item(1)?.items().map(|field| OwnedStr::new(field.bytes())).collect();
             Some(Entry { id: id_in(item.item(0))?, fields })
         };
-        Ok(entries.filter_map(entry).collect())
+        let entries: Vec<_> = entries.filter_map(entry).collect();
+        entries.last().inspect(|last| self.stream.note_delivered(last.id));
+        Ok(entries)
     }
 
     fn deliver_again(&mut self, id: Id, attempt: u64) -> Result {
@@ -141,7 +143,7 @@ impl<'c> Group for NativeGroup<'c> {
         let bytes = fields.iter().map(|field| field.bytes().len()).sum::<usize>() + ENTRY_OVERHEAD;
         let Some(dead) = self.dead.filter(|dead| TOPICS.admit(call.ctx, dead, bytes).is_ok()) else { return Ok(false) };
         call.may_write(key)?;
-        Stream::write(call.ctx, dead)?.append(&fields, None, call.stamp)?;
+        Stream::write(call.ctx, dead)?.append(&fields, None, call.now)?;
         self.buried += 1;
         Ok(true)
     }

@@ -11,8 +11,8 @@ use crate::grammar::{
     Count, Counted, INSERTS, KeyName, LeaseTime, MAX_PAGE, Member, Pause, Positive, READS_AND_UPDATES, choice,
 };
 use crate::host::{Global, Stream};
-use crate::patterns::time::{SECOND, Span};
-use crate::patterns::topic::{Finding, Group, Id, Notebook, Visit, digest};
+use crate::patterns::time::{SECOND, Span, Stamp};
+use crate::patterns::topic::{Finding, Group, Id, Notebook, Visit};
 use crate::upkeep::lines::Line;
 
 counters! {
@@ -72,7 +72,7 @@ impl Request for Consume<'_> {
             )?;
         }
         let visit = Visit {
-            topic: digest(ctx.db() as u64, self.key.bytes()),
+            topic: group.stream.digest(),
             group: self.group.bytes(),
             consumer: self.consumer.bytes(),
             count: self.count.unwrap_or(1) as usize,
@@ -82,7 +82,7 @@ impl Request for Consume<'_> {
             seen: self.seen,
             now: call.now,
             has_turn: call.has_turn(line),
-            waiting_since: call.waiting_since(),
+            waiting_since: call.waiting_since().map(Stamp::time),
         };
         let finding = NOTEBOOK.with(ctx, |notebook| visit.pay(&mut group, notebook))?;
         DEAD.add(group.buried);

@@ -4,7 +4,7 @@ use super::gap::has_gap;
 use super::notes::{GroupNote, digest};
 use super::overdue::{PAGE_PAUSE, Search, Terms};
 use super::{Entry, Group, Id, Notebook, Pending, Topic};
-use crate::patterns::time::{HOUR, MAX_INTEGER, MINUTE, Span, Stamp, Time};
+use crate::patterns::time::{HOUR, MAX_INTEGER, MINUTE, Span, Time};
 
 /// The most lost messages that one call clears from the pending list.
 pub(super) const MAX_CLEARED: usize = 10_000;
@@ -28,7 +28,7 @@ pub struct Visit<'a> {
     pub now: Time,
     /// New messages go to the first in line. Overdue ones go to whoever's options make them overdue.
     pub has_turn: bool,
-    pub waiting_since: Option<Stamp>,
+    pub waiting_since: Option<Time>,
 }
 
 pub struct Batch<Fields> {
@@ -50,23 +50,37 @@ struct Step<'a, G> {
     /// The group's digest and note.
     name: u64,
     note: GroupNote,
+    /// The stream's first entry, or any that is no later than the group's position and its pending messages.
     first: Option<Id>,
+}
+
+/// Whether a stream that starts at `first` has had nothing trimmed after `position`.
+fn reaches(first: Id, position: Id) -> bool {
+    first <= position || position.is_just_before(first)
 }
 
 impl Visit<'_> {
     pub fn pay<G: Group>(&self, group: &mut G, notebook: &mut Notebook) -> Result<Finding<G::Fields>, G::Error> {
-        let (exists, first) = (group.topic().exists(), group.topic().first());
+        let exists = group.topic().exists();
         let head = if exists { group.pending(Id::ZERO, Id::MAX, self.count)? } else { None };
-        // A waiter brings back neither a stream nor a group that was deleted under it, but joins a new stream.
-        match self.waiting_since {
-            Some(_) if !exists => return Ok(Finding::Nothing { retry_at: None }),
-            Some(since) if head.is_none() && !first.is_some_and(|first| first.began_after(since)) => {
+        let name = digest(self.topic, self.group);
+        let note = notebook.groups.get(name);
+        // Finding the first entry means stepping over trimmed ones. Usually one that is older than all that
+        // the group needs lies near the top, and does as well.
+        let oldest_pending = head.as_ref().map(|head| head.first().map_or(Id::MAX, |message| message.id));
+        let needed = note.position.min(oldest_pending).and_then(Id::next);
+        let first = needed.and_then(|needed| group.topic().before(needed)).or_else(|| group.topic().first());
+        // A waiter brings back neither a stream nor a group that was deleted under it. It does join a new
+        // stream: one with nothing from before the wait, and nothing that follows on from what the group had.
+        if let Some(since) = self.waiting_since.filter(|_| head.is_none()) {
+            let had = note.position.filter(|&position| position != Id::ZERO);
+            if !exists {
+                return Ok(Finding::Nothing { retry_at: None });
+            } else if first.is_none_or(|first| first.ms < since.0 || had.is_some_and(|had| reaches(first, had))) {
                 return Ok(Finding::Destroyed);
             }
-            _ => {}
         }
-        let name = digest(self.topic, self.group);
-        let mut step = Step { visit: self, note: notebook.groups.get(name), group, notebook, name, first };
+        let mut step = Step { visit: self, note, group, notebook, name, first };
         let finding = step.run(head)?;
         *step.notebook.groups.entry(name) = step.note;
         Ok(finding)
@@ -168,7 +182,7 @@ impl<G: Group> Step<'_, G> {
                 // It is beyond the last id, or a failover lost it and the topic has gone on since.
                 (_, found) => {
                     let history = self.group.topic().history()?;
-                    seen > history.last || (found.is_some() && seen.is_counted() && seen > history.last_deleted)
+                    seen > history.last || (found.is_some() && seen.is_linked() && seen > history.last_deleted)
                 }
             };
         // Until it gets a message the consumer has no other id to send, and must be able to wait.
@@ -179,9 +193,7 @@ impl<G: Group> Step<'_, G> {
 
     fn deliver_new(&mut self, batch: &mut Batch<G::Fields>, is_new: bool) -> Result<(), G::Error> {
         // Reading moves the group without saying from where, so that has to be known first.
-        let is_near =
-            |position: Id| self.first.is_some_and(|first| position >= first || position.is_just_before(first));
-        if !self.note.position.is_some_and(is_near) {
+        if !self.first.zip(self.note.position).is_some_and(|(first, position)| reaches(first, position)) {
             let history = self.group.topic().history()?;
             if history.has_removed && !is_new && self.note.position != Some(history.last) {
                 self.survey()?;

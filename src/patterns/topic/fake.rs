@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Consumer, Entry, Group, History, Id, Pending, Topic};
+use super::{Consumer, Entry, Group, History, Id, Pending, Topic, append};
 use crate::patterns::time::{Stamp, Time};
 
 #[derive(Default)]
@@ -23,6 +23,8 @@ pub struct FakeStream {
     pub dead_limit: Option<usize>,
     pub other_groups: usize,
     pub surveys: usize,
+    /// The last id that `publish` gave.
+    pub noted: Id,
 }
 
 impl FakeStream {
@@ -34,7 +36,9 @@ impl FakeStream {
     }
 
     pub fn publish(&mut self) -> Id {
-        self.add(self.history.last.successor(self.now).unwrap())
+        let add = |stream: &mut Self, id| id > stream.history.last && stream.add(id) == id;
+        self.noted = append(self, self.noted, self.now.time(), add).unwrap().unwrap();
+        self.noted
     }
 
     /// As `XADD` numbers it.
@@ -128,6 +132,7 @@ impl Group for FakeStream {
         let entries = self.entries(self.position.unwrap().next().unwrap(), count);
         for entry in &entries {
             self.position = Some(entry.id);
+            self.noted = if entry.id > self.noted { Id::ZERO } else { self.noted };
             self.deliver_again(entry.id, 1)?;
         }
         Ok(entries)

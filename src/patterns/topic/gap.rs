@@ -5,7 +5,7 @@
 use super::{Entry, Id, Topic};
 
 /// Whether a message is gone from between `position` and the last of `entries`, which are what the topic
-/// has after `position`. Where the ids were not all counted, a trim just behind the reader counts too.
+/// has after `position`. Where the ids are not linked, a trim just behind the reader counts too.
 pub(super) fn has_gap<T: Topic>(topic: &mut T, position: Id, entries: &[Entry<T::Fields>]) -> Result<bool, T::Error> {
     let ids = || entries.iter().map(|entry| entry.id);
     let mut jumps = [position].into_iter().chain(ids()).zip(ids()).filter(|(a, b)| !a.is_just_before(*b)).peekable();
@@ -13,10 +13,10 @@ pub(super) fn has_gap<T: Topic>(topic: &mut T, position: Id, entries: &[Entry<T:
         return Ok(false);
     }
     let (history, first) = (topic.history()?, topic.first());
-    // Only the highest deletion is on record. Among uncounted ids it stands for them all, so that a
+    // Only the highest deletion is on record. Among unlinked ids it stands for them all, so that a
     // reader is told once, on passing it.
     let was_deleted =
-        |a: Id, b: Id| history.last_deleted > a && (history.last_deleted < b || (a.is_counted() && b.is_counted()));
+        |a: Id, b: Id| history.last_deleted > a && (history.last_deleted < b || (a.is_linked() && b.is_linked()));
     Ok(history.has_removed && jumps.any(|(a, b)| Some(b) == first || was_deleted(a, b)))
 }
 

@@ -1,15 +1,16 @@
 //! Stream ids, chosen so that two of them show whether anything lay between.
 //!
-//! The server restarts an id's sequence number in each millisecond. Ours go on counting, so a trim,
-//! which leaves no other trace, leaves a jump. A count starts at the clock in microseconds. That sets
-//! it apart from the server's small numbers, and from any earlier count under the same key.
+//! A trim leaves no trace in a stream. So the first message of a millisecond has a hash of the id before
+//! it as its sequence number, where the server would put 0. Later ones in that millisecond count up by
+//! one, as the server's do.
 
 use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::patterns::time::{MAX_INTEGER, Stamp};
+use crate::patterns::time::Time;
 
-/// No count starts below this: as microseconds it is early 1973.
-const LOWEST_COUNT: u64 = 100_000_000_000_000;
+/// Hashes start here, far above the server's own sequence numbers. They have 15 digits, and fit a double.
+const LOWEST_LINK: u64 = 100_000_000_000_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id {
@@ -37,12 +38,6 @@ impl Id {
         text
     }
 
-    /// Whether the stream that starts with this id began after `moment`. A count starts at the clock, and
-    /// then falls behind it.
-    pub(super) fn began_after(self, moment: Stamp) -> bool {
-        if self.is_counted() { self.seq >= moment.0 } else { self.ms > moment.time().0 }
-    }
-
     pub fn next(self) -> Option<Self> {
         self.number().checked_add(1).map(Self::numbered)
     }
@@ -59,21 +54,23 @@ impl Id {
         Self { ms: (number >> 64) as u64, seq: number as u64 }
     }
 
-    /// The id for a message that follows this one, which must be the last that its stream was given.
-    pub fn successor(self, now: Stamp) -> Option<Self> {
-        match now.time().0 {
-            ms if ms <= self.ms => self.next(),
-            ms if self.is_counted() => Some(Self { ms, seq: self.seq + 1 }),
-            ms => Some(Self { ms, seq: now.0 }),
-        }
+    /// The id for a message that follows this one.
+    pub(super) fn successor(self, now: Time) -> Option<Self> {
+        if now.0 <= self.ms { self.next() } else { Some(Self { ms: now.0, seq: self.link() }) }
     }
 
-    /// Whether the stream certainly had no entry between this and `later`.
-    pub fn is_just_before(self, later: Self) -> bool {
-        self.seq.checked_add(1) == Some(later.seq) && (self.ms == later.ms || (self.ms < later.ms && self.is_counted()))
+    /// Whether no entry was added between this and `later`.
+    pub(super) fn is_just_before(self, later: Self) -> bool {
+        self.next() == Some(later) || (self.ms < later.ms && later.seq == self.link())
     }
 
-    pub(super) fn is_counted(self) -> bool {
-        (LOWEST_COUNT..MAX_INTEGER).contains(&self.seq)
+    /// Whether this id can say what came before it.
+    pub(super) fn is_linked(self) -> bool {
+        self.seq >= LOWEST_LINK
+    }
+
+    /// Stored streams rely on this, so it must never change.
+    fn link(self) -> u64 {
+        LOWEST_LINK + (xxh3_64(&self.number().to_le_bytes()) >> 15)
     }
 }

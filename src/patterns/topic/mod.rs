@@ -3,6 +3,7 @@
 //! The stream and its consumer groups are the server's own, so the rules reach them through
 //! [`Topic`] and [`Group`].
 
+mod append;
 mod consume;
 #[cfg(test)]
 mod fake;
@@ -13,10 +14,11 @@ mod overdue;
 #[cfg(test)]
 mod tests;
 
+pub use self::append::append;
 pub use self::consume::{Finding, Visit};
 pub use self::gap::{Replayed, replay};
 pub use self::id::Id;
-pub use self::notes::{Notebook, digest};
+pub use self::notes::{Memo, Notebook, digest};
 use super::time::Span;
 
 pub struct Entry<Fields> {

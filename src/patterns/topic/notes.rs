@@ -19,7 +19,7 @@ pub fn digest(parent: u64, name: &[u8]) -> u64 {
 /// A table of fixed size, in which a new value may push out an old one.
 ///
 /// Empty, it is all zeros. So as a `static` it takes no memory until it is used, and can't leak.
-pub(super) struct Memo<T, const BUCKETS: usize>([Bucket<T>; BUCKETS]);
+pub struct Memo<T, const BUCKETS: usize>([Bucket<T>; BUCKETS]);
 
 #[derive(Clone, Copy)]
 struct Bucket<T> {

@@ -65,22 +65,19 @@ impl World {
 }
 
 #[test]
-fn ids_go_on_counting_and_start_afresh_after_the_servers_own() {
-    let (ms, count) = (NOW.time().0, NOW.0 - 5000);
-    for ((last_ms, seq), next, is_adjacent) in [
-        ((0, 0), Some((ms, NOW.0)), false),
-        ((ms - 1, 7), Some((ms, NOW.0)), false),
-        ((ms, 7), Some((ms, 8)), true),
-        ((ms - 1, count), Some((ms, count + 1)), true),
-        ((ms + DAY.0, count), Some((ms + DAY.0, count + 1)), true),
-        ((ms - 1, u64::MAX), Some((ms, NOW.0)), false),
-        ((u64::MAX, u64::MAX), None, false),
-    ] {
-        let last = Id { ms: last_ms, seq };
-        assert_eq!(last.successor(NOW).map(|id| (id.ms, id.seq)), next);
-        assert_eq!(last.successor(NOW).is_some_and(|next| last.is_just_before(next)), is_adjacent);
-        assert_eq!(Id::parse(&last.text()), Some(last));
+fn an_id_says_which_came_before_it() {
+    let (now, ms) = (NOW.time(), NOW.time().0);
+    for (last, is_same_ms) in
+        [((0, 0), false), ((ms - 1, 7), false), ((ms - 1, u64::MAX), false), ((ms, 7), true), ((ms + DAY.0, 7), true)]
+    {
+        let last = Id { ms: last.0, seq: last.1 };
+        let next = last.successor(now).unwrap();
+        assert_eq!((next.ms, next.seq == 8), (ms.max(last.ms), is_same_ms));
+        assert!(last.is_just_before(next) && !Id { seq: last.seq ^ 1, ..last }.is_just_before(next));
+        assert_eq!(Id::parse(&next.text()), Some(next));
     }
+    assert_eq!(Id::MAX.successor(now), None);
+    assert_eq!(Id::ZERO.successor(now).unwrap().seq, 558_826_336_407_205, "stored streams rely on this hash");
 }
 
 #[test]
@@ -147,7 +144,9 @@ fn seen_reports_a_lost_group_or_a_lost_tail_once() {
 #[test]
 fn a_waiter_recreates_its_group_only_in_a_stream_that_was_replaced() {
     let (mut world, _) = World::with(1);
-    let call = Visit { from_now: true, waiting_since: Some(NOW + Span(1)), ..CALL };
+    let call = Visit { from_now: true, waiting_since: Some(NOW.time()), ..CALL };
+    world.consume(&CALL);
+    world.stream.position = None;
     world.stream.now += SECOND;
     world.stream.publish();
     for cap in [2, 1, 0] {
@@ -237,7 +236,7 @@ fn check_gaps(events: Vec<Event>, is_exact: bool) -> Result<(), TestCaseError> {
             Event::NativeAdd => added = Some(stream.add_natively()),
             Event::NativeTrim { cap: given } => cap = given,
             Event::Pass(millis) => stream.now += Span(millis),
-            Event::Restart => world.notebook = Notebook::new(),
+            Event::Restart => (world.notebook, stream.noted) = (Notebook::new(), Id::ZERO),
             // A native read can skip a loss, and tells nobody.
             Event::NativeRead if is_untold => {}
             Event::NativeRead => _ = stream.deliver_new(1),
@@ -258,8 +257,7 @@ fn check_gaps(events: Vec<Event>, is_exact: bool) -> Result<(), TestCaseError> {
                     let Replayed { gap, entries } = replay(stream, seen, count).unwrap();
                     let end = entries.last().map_or(Id::MAX, |entry| entry.id);
                     let missed = published.iter().any(|id| seen < *id && *id <= end && !stream.ids.contains(id));
-                    // From the very start, a reader may hear at once of a deletion that is further on.
-                    prop_assert!(!is_exact || gap == missed || (gap && seen == Id::ZERO && stream.history.has_removed));
+                    prop_assert!(!is_exact || gap == missed);
                     (was_told, has_missed, seen) = (was_told || gap, has_missed || missed, end);
                     if entries.is_empty() {
                         break;

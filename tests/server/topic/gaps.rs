@@ -24,7 +24,7 @@ fn deleting_finished_messages_is_no_gap() {
 }
 
 #[test]
-fn a_message_deleted_from_the_top_keeps_its_number() {
+fn a_trim_is_noticed_after_the_top_message_was_deleted() {
     let server = Server::start();
     let mut c = server.client();
     let ids = publish(&mut c, 9, "a b");
@@ -95,4 +95,17 @@ fn seen_tells_a_consumer_that_its_topic_was_lost_and_then_lets_it_wait() {
     c.run("DEL t");
     publish(&mut c, 9, "c");
     assert_eq!(summary(&waiter.receive()), "1 c1");
+}
+
+#[test]
+fn a_reader_hears_of_a_native_message_that_a_group_finished_and_deleted() {
+    let server = Server::start();
+    let mut c = server.client();
+    let first = publish(&mut c, 9, "a").remove(0);
+    let native = c.run("XADD t * message b");
+    assert_eq!(consume(&mut c, "one COUNT 2"), "0 a1 b1");
+    c.all([format!("XACK t g {native}"), format!("XDEL t {native}")]);
+    until_past(now_ms());
+    publish(&mut c, 9, "c");
+    assert_eq!([summary(&run!(c, "PATTERN.REPLAY t {first}")), consume(&mut c, "one")], ["1 c", "0 c1"]);
 }
