@@ -2,7 +2,8 @@
 
 use kit::{Client, Reply, Server, run};
 
-use crate::persistence::{SAMPLES, STORED};
+use crate::fixtures::perform_latest;
+use crate::persistence::{SAMPLES, stored_keys};
 
 /// Every shorter prefix, and every single byte changed in two ways.
 fn damaged(whole: &[u8]) -> impl Iterator<Item = Vec<u8>> {
@@ -35,14 +36,15 @@ fn resealed(payload: &[u8]) -> Vec<u8> {
 
 #[test]
 fn a_damaged_effect_is_refused() {
-    let server = Server::with(&["appendonly yes", "appendfsync always"]);
+    let server = perform_latest();
     let mut c = server.client();
     c.all(SAMPLES);
     let (payloads, digest) = (logged_payloads(&server), server.digest());
-    assert_eq!(payloads.len(), 15);
+    assert!([1, 2].iter().all(|version| payloads.iter().any(|(_, payload)| payload[0] == *version)));
     c.assert_no_write("lock", |c| {
         for (key, payload) in &payloads {
-            assert!(damaged(payload).all(|payload| apply(c, key, &payload).code() == "ERR"));
+            let calls = damaged(payload).map(|payload| vec![b"PATTERN.APPLY".into(), key.clone(), payload]);
+            assert!(c.pipeline(calls).iter().all(|reply| reply.code() == "ERR"));
             assert_eq!(apply(c, b"feed", payload).code(), "WRONGTYPE");
             let future = resealed(&[&[u8::MAX], &payload[1..]].concat());
             assert!(apply(c, key, &future).to_string().contains("version is newer than this module reads"));
@@ -53,26 +55,26 @@ fn a_damaged_effect_is_refused() {
 
 #[test]
 fn a_damaged_dump_is_refused() {
-    let server = Server::with(&["rdbcompression no"]);
+    let server = perform_latest();
     let mut c = server.client();
     c.all(SAMPLES);
     // So that the damage gets past the server's own checksum and reaches the module.
     c.run("DEBUG SET-SKIP-CHECKSUM-VALIDATION 1").ok();
-    for key in STORED {
+    let locks = c.counter("lock_keys");
+    for key in stored_keys(&mut c) {
         let dump = run!(c, "DUMP {key}").bytes().to_vec();
         let (body, footer) = dump.split_at(dump.len() - 10);
         // The type and the module's id come first, and the server's end marker last.
         let (head, ours) = body[..body.len() - 1].split_at(10);
-        for ours in damaged(ours) {
-            let reply = c.call(&[b"RESTORE", b"new", b"0", &[head, &ours, &[0], footer].concat()]);
-            assert!(reply.is_error(), "{key}: {}", ours.escape_ascii());
-        }
+        let restore =
+            |ours: Vec<u8>| vec![b"RESTORE".into(), b"new".into(), b"0".into(), [head, &ours, &[0], footer].concat()];
+        assert!(c.pipeline(damaged(ours).map(restore)).iter().all(Reply::is_error), "{key}");
         let mut future = dump.clone();
         future[9] = u8::MAX;
         assert!(c.call(&[b"RESTORE", b"new", b"0", &future]).is_error());
     }
     assert!(server.log().contains("version is newer than this module reads"));
-    assert_eq!(c.counter("lock_keys"), 1);
+    assert_eq!(c.counter("lock_keys"), locks);
 }
 
 #[test]

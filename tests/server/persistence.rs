@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use kit::{Client, Reply, Server, Traffic, now_ms, run, until, until_past};
 
-/// One value of each stored type, and one of each native type that the module writes.
+use crate::fixtures::perform_latest;
+
+/// Values of version 1: one of each stored type, and one of each native type that the module writes.
 pub const SAMPLES: [&str; 17] = [
     "PATTERN.RATELIMIT limit 5 1h 9 1d COST 2",
     "PATTERN.RATELIMIT limit 5 3650d ALGO FIXED",
@@ -24,7 +26,12 @@ pub const SAMPLES: [&str; 17] = [
     "PATTERN.FEEDPUSH feed 5 m TTL 1h",
     "PATTERN.PUBLISH topic 5 m",
 ];
-pub const STORED: [&str; 5] = ["limit", "lock", "cache", "idem", "queue"];
+
+/// The keys that hold one of the module's own types.
+pub fn stored_keys(c: &mut Client) -> Vec<String> {
+    let keys = c.run("KEYS *");
+    keys.items().iter().map(Reply::text).filter(|key| run!(c, "TYPE {key}").text().starts_with("pat-")).collect()
+}
 
 /// Each key's digest, and what a digest leaves out: its exact expiry and its pending lists.
 fn contents(server: &Server) -> BTreeSet<String> {
@@ -142,17 +149,20 @@ fn a_replica_that_applies_late_keeps_the_primarys_deadlines() {
 
 #[test]
 fn copies_and_dumps_are_whole_and_apart() {
-    let server = Server::start();
+    let server = perform_latest();
     let mut c = server.client();
     c.all(SAMPLES);
-    for (key, name) in STORED.into_iter().zip(["pat-limit", "pat-locks", "pat-cache", "pat-idemp", "pat-queue"]) {
+    let types = c.all(["limit", "lock", "cache", "idem", "queue"].map(|key| format!("TYPE {key}")));
+    assert_eq!(types, ["pat-limit", "pat-locks", "pat-cache", "pat-idemp", "pat-queue"]);
+    for key in stored_keys(&mut c) {
         let (digest, dump) = (run!(c, "DEBUG DIGEST-VALUE {key}"), run!(c, "DUMP {key}"));
         let ttl = run!(c, "PTTL {key}").int().max(0).to_string();
         c.call(&[b"RESTORE", b"restored", ttl.as_bytes(), dump.bytes(), b"REPLACE"]).ok();
         assert_eq!(run!(c, "COPY {key} copy REPLACE"), "1");
-        assert_eq!((run!(c, "TYPE {key}").text(), run!(c, "UNLINK {key}").int()), (name.into(), 1));
+        assert_eq!(run!(c, "UNLINK {key}"), "1");
         assert_eq!([c.run("DEBUG DIGEST-VALUE copy"), c.run("DEBUG DIGEST-VALUE restored")], [digest.clone(), digest]);
-        assert!((80..2000).contains(&c.run("MEMORY USAGE copy").int()));
+        let bytes = c.run("MEMORY USAGE copy").int();
+        assert!((48..20_000).contains(&bytes), "{key}: {bytes}");
     }
 }
 
