@@ -79,23 +79,23 @@ impl Item for AlgoName {
 /// A `T` for each limit, or one for all.
 pub struct PerLimit<T>(PhantomData<T>);
 
-/// All but the first are read on demand, so that no list allocates.
-pub struct Items<'a, T: Item> {
-    first: T::Value<'a>,
-    rest: &'a [Str],
-    name: &'static str,
-}
+/// The words of a list, which are read on demand so that no list allocates.
+pub struct Items<'a, T>(&'a [Str], PhantomData<T>);
 
 impl<T: Item> Syntax for PerLimit<T> {
     type Value<'a> = Items<'a, T>;
 
     #[inline(always)]
     fn parse<'a>(args: &mut Args<'a>, name: &'static str) -> Result<Items<'a, T>> {
-        let first = T::parse(args, name)?;
-        let more = args.0.chunks(T::WORDS).take_while(|item| T::belongs(item[0].bytes())).map(<[Str]>::len).sum();
-        let rest;
-        (rest, args.0) = args.0.split_at(more);
-        Ok(Items { first, rest, name })
+        let all = args.0;
+        args.string(name)?;
+        let mut len = T::WORDS;
+        while len < all.len() && T::belongs(all[len].bytes()) {
+            len += T::WORDS;
+        }
+        let words;
+        (words, args.0) = all.split_at(len.min(all.len()));
+        Ok(Items(words, PhantomData))
     }
 
     fn describe(name: &'static str) -> Vec<Argument> {
@@ -103,18 +103,16 @@ impl<T: Item> Syntax for PerLimit<T> {
     }
 }
 
-impl<'a, T: Item<Value<'a>: Copy>> Items<'a, T> {
+impl<'a, T: Item> Items<'a, T> {
     #[inline(always)]
     pub fn len(&self) -> usize {
-        1 + self.rest.len().div_ceil(T::WORDS)
+        self.0.len().div_ceil(T::WORDS)
     }
 
-    /// The value for the limit at `index`.
+    /// The value for the limit at `index`. `name` is for errors.
     #[inline(always)]
-    pub fn get(&self, index: usize) -> Result<T::Value<'a>> {
-        match index.checked_sub(1).and_then(|later| self.rest.chunks(T::WORDS).nth(later)) {
-            Some(words) => T::parse(&mut Args(words), self.name),
-            None => Ok(self.first),
-        }
+    pub fn get(&self, index: usize, name: &'static str) -> Result<T::Value<'a>> {
+        let start = if self.len() == 1 { 0 } else { index * T::WORDS };
+        T::parse(&mut Args(self.0.get(start..).unwrap_or_default()), name)
     }
 }

@@ -23,12 +23,9 @@ impl Terms<'_> {
     /// Checks that the options suit a call with `limits` limits.
     #[inline(always)]
     pub fn check_lengths(&self, limits: usize) -> Result {
-        let shared = [("ALGO", length(&self.algo)), ("COST", length(&self.cost)), ("PENALTY", length(&self.penalty))];
-        for (option, given) in shared {
-            if given > 1 && given != limits {
-                return Err(wrong_length(option, "one value for all limits, or one for each", given, limits));
-            }
-        }
+        check_shared("ALGO", length(&self.algo), limits)?;
+        check_shared("COST", length(&self.cost), limits)?;
+        check_shared("PENALTY", length(&self.penalty), limits)?;
         match length(&self.burst) {
             given if given > 0 && given != limits => {
                 Err(wrong_length("BURST", "one value for each limit", given, limits))
@@ -40,10 +37,10 @@ impl Terms<'_> {
     /// The limit at `index`, which is on the call's key number `key`.
     #[inline(always)]
     pub fn limit(&self, quotas: &Items<Quota>, index: usize, key: usize, mode: Mode) -> Result<Limit> {
-        let (limit, window) = quotas.get(index)?;
-        let algo = value_at(&self.algo, index, Algo::Sliding)?;
-        let (burst, cost) = (value_at(&self.burst, index, 0)?, value_at(&self.cost, index, 1)?);
-        let penalty = value_at(&self.penalty, index, Span::ZERO)?;
+        let (limit, window) = quotas.get(index, "limit")?;
+        let algo = value_at(&self.algo, index, "ALGO", Algo::Sliding)?;
+        let (burst, cost) = (value_at(&self.burst, index, "BURST", 0)?, value_at(&self.cost, index, "COST", 1)?);
+        let penalty = value_at(&self.penalty, index, "PENALTY", Span::ZERO)?;
         let is_booking = matches!(mode, Mode::Reserve(_));
         let fault = match (algo, window) {
             _ if burst > 0 && algo != Algo::Gcra => {
@@ -65,7 +62,7 @@ impl Terms<'_> {
     }
 
     /// All the limits of a call. `key_of` gives the number of each one's key.
-    #[inline]
+    #[inline(never)]
     pub fn limits(
         &self,
         quotas: &Items<Quota>,
@@ -102,17 +99,29 @@ impl Terms<'_> {
 }
 
 #[inline(always)]
-fn length<'a, T: Item<Value<'a>: Copy>>(option: &Option<Items<'a, T>>) -> usize {
+fn length<T: Item>(option: &Option<Items<T>>) -> usize {
     option.as_ref().map_or(0, Items::len)
 }
 
 #[inline(always)]
-fn value_at<'a, T: Item<Value<'a>: Copy>>(
+fn check_shared(option: &str, given: usize, limits: usize) -> Result {
+    if given > 1 && given != limits {
+        return Err(wrong_length(option, "one value for all limits, or one for each", given, limits));
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn value_at<'a, T: Item>(
     option: &Option<Items<'a, T>>,
     index: usize,
+    name: &'static str,
     default: T::Value<'a>,
 ) -> Result<T::Value<'a>> {
-    option.as_ref().map_or(Ok(default), |items| items.get(index))
+    match option {
+        Some(items) => items.get(index, name),
+        None => Ok(default),
+    }
 }
 
 #[cold]

@@ -3,8 +3,8 @@
 use jiff::tz::TimeZone;
 
 use super::effect::Effect;
-use super::ledger::MAX_COUNTS;
 use super::value::RateLimit;
+use super::view::MAX_COUNTS;
 use super::window::{Algo, Window};
 use crate::patterns::time::{MAX_INTEGER, Span, Stamp};
 

@@ -4,7 +4,7 @@ use super::bucket::{self, Bucket};
 use super::log::Log;
 use super::tally::Tally;
 use super::window::{Algo, CountId};
-use crate::patterns::time::{MINUTE, Span, Stamp, Time};
+use crate::patterns::time::{MINUTE, Stamp, Time};
 
 #[derive(Clone)]
 pub enum Meter {
@@ -67,10 +67,10 @@ impl Count {
     }
 
     /// `lapses`, rounded up to a step of about an eighth of the window, so that few calls move the key's TTL.
-    #[inline]
+    #[inline(always)]
     pub fn expires(&self) -> Time {
-        let step = (self.id.window / 8).clamp(Span(64), MINUTE).0.next_power_of_two();
-        Time(self.lapses.0 | (step - 1))
+        let step = (self.id.window.0 / 8).clamp(64, MINUTE.0);
+        Time(self.lapses.0 | u64::MAX >> (step - 1).leading_zeros())
     }
 
     /// Units in use at `now`, for a caller whose rate is `limit`.

@@ -1,100 +1,55 @@
-//! All that a key holds, and what each effect does to it.
-//!
-//! A key's time never runs backward, so a clock that steps back frees nothing: the key's time stands
-//! until the clock has caught up. But a key that is further ahead than a count's window was written
-//! under a wrong clock, and waiting for that could take days. Such a count is *astray*. It is read as
-//! empty, and the next charge drops it and sets the key's time back. A penalty is never forgiven: it
-//! moves back with the key's time, which a shut key sets back at its next refusal.
-//!
-//! A booking moves the key's time forward to the booked moment. Nobody passes before then, so the
-//! counts need to know nothing about the time in between.
+//! A key in its full form, and what each effect does to it.
 
 use smallvec::SmallVec;
 
 use super::count::{Count, Meter, Source};
 use super::effect::Effect;
 use super::log::Log;
+use super::simple::SimpleCharge;
 use super::tally::Tally;
+use super::view::{MAX_COUNTS, View};
 use super::window::{Algo, CountId};
-use crate::patterns::state::{Expiry, Field, Fields, Invalid, require};
-use crate::patterns::time::{MAX_INTEGER, Span, Stamp, Time};
+use crate::patterns::state::{Invalid, require};
+use crate::patterns::time::{MAX_INTEGER, Stamp, Time};
 
-pub const MAX_COUNTS: usize = 8;
-
+/// [`View`] explains the fields.
 #[derive(Clone, Default)]
 pub struct Ledger {
-    /// When the latest charge or refund was made.
-    pub clock: Stamp,
-    /// The latest booked moment, or 0 if the latest charge was not a booking.
-    pub booked: Stamp,
-    pub shut_until: Time,
+    clock: Stamp,
+    booked: Stamp,
+    shut_until: Time,
     pub counts: SmallVec<[Count; 1]>,
 }
 
 impl Ledger {
-    #[inline]
-    pub fn is_astray(&self, window: Span, now: Stamp) -> bool {
-        self.clock > now && self.clock > now + window
-    }
-
-    /// The moment at which the counts stand.
-    #[inline]
-    pub fn time(&self, now: Stamp) -> Stamp {
-        now.max(self.clock).max(self.booked)
-    }
-
-    /// When the penalty ends, if the key is shut.
-    #[inline]
-    pub fn penalty(&self, now: Stamp) -> Option<Time> {
-        (self.shut_until.stamp() > now.max(self.clock))
-            .then(|| if self.has_strayed(now) { self.penalty_from(now) } else { self.shut_until })
-    }
-
-    /// When the penalty would end if the key's time were set back to `now`.
-    fn penalty_from(&self, now: Stamp) -> Time {
-        now.time() + self.shut_until.since(self.clock.time())
-    }
-
-    /// Whether the key is further ahead than its shortest window.
-    pub fn has_strayed(&self, now: Stamp) -> bool {
-        self.is_astray(self.counts.iter().map(|count| count.id.window).min().unwrap_or_default(), now)
-    }
-
-    #[inline]
-    pub fn count(&self, id: CountId, at: Stamp) -> Option<&Count> {
-        self.counts.iter().find(|count| count.id == id && count.is_live(at))
-    }
-
-    /// The counts that hold something at `at`, for a caller whose clock shows `now`.
-    pub fn live_counts(&self, now: Stamp, at: Stamp) -> impl Iterator<Item = &Count> + Clone {
-        self.counts.iter().filter(move |count| count.is_live(at) && !self.is_astray(count.id.window, now))
-    }
-
-    #[inline]
-    pub fn has_room(&self, ids: impl Iterator<Item = CountId> + Clone, now: Stamp, at: Stamp) -> bool {
-        self.counts.len() + ids.clone().count() <= MAX_COUNTS || {
-            let live = self.live_counts(now, at);
-            let new = ids.filter(|&id| live.clone().all(|count| count.id != id));
-            new.count() + live.count() <= MAX_COUNTS
-        }
+    pub fn of(clock: Stamp, count: Count) -> Self {
+        Self { clock, booked: Stamp(0), shut_until: Time::ZERO, counts: SmallVec::from_buf([count]) }
     }
 
     #[inline(always)]
+    pub fn view(&self) -> View<'_> {
+        View { clock: self.clock, booked: self.booked, shut_until: self.shut_until, counts: &self.counts }
+    }
+
+    /// Makes the charge if it is to the only count, and nothing else needs to change.
+    #[inline(always)]
+    pub fn take_simply(&mut self, charge: &SimpleCharge) -> bool {
+        let [count] = &mut self.counts[..] else { return false };
+        let is_taken = self.shut_until == Time::ZERO && self.booked <= charge.at && charge.spend(count, self.clock);
+        if is_taken {
+            (self.clock, self.booked) = (charge.now, booking(charge.now, charge.at));
+        }
+        is_taken
+    }
+
     pub fn apply(&mut self, effect: &Effect) -> Result<(), Invalid> {
         match *effect {
             Effect::Spend { at, cost, algo, ref rates } => {
                 let counts = rates.iter().map(|rate| (CountId::plain(algo, rate.window), rate.limit));
-                self.charge(at.max(self.clock), self.time(at), cost, counts)
+                self.charge(at.max(self.clock), self.view().time(at), cost, counts)?;
             }
-            _ => self.apply_rare(effect),
-        }
-    }
-
-    fn apply_rare(&mut self, effect: &Effect) -> Result<(), Invalid> {
-        match *effect {
-            Effect::Spend { .. } => self.apply(effect)?,
             Effect::Charge { now, at, cost, ref counts } => {
-                let at = if now < self.clock { at.max(now) } else { at.max(self.time(now)) };
+                let at = if now < self.clock { at.max(now) } else { at.max(self.view().time(now)) };
                 self.charge(now, at, cost, counts.iter().copied())?;
             }
             Effect::Refund { at, units } => self.refund(at, units, Source::Oldest, |_| true),
@@ -123,7 +78,6 @@ impl Ledger {
         Ok(())
     }
 
-    #[inline(always)]
     fn charge(
         &mut self,
         now: Stamp,
@@ -133,7 +87,7 @@ impl Ledger {
     ) -> Result<(), Invalid> {
         let ids = counts.clone().map(|(id, _)| id);
         require((1..=MAX_INTEGER).contains(&cost), "a cost is out of range")?;
-        require(counts.len() <= MAX_COUNTS && self.has_room(ids.clone(), now, at), "it has too many counts")?;
+        require(counts.len() <= MAX_COUNTS && self.view().has_room(ids.clone(), now, at), "it has too many counts")?;
         ids.clone().try_for_each(CountId::check)?;
         self.counts.iter().filter_map(Count::log).try_for_each(|log| log.check_spend(cost, at.time()))?;
 
@@ -143,9 +97,11 @@ impl Ledger {
         if self.shut_until.stamp() <= now {
             self.shut_until = Time::ZERO;
         }
-        (self.clock, self.booked) = (now, if at > now { at } else { Stamp(0) });
+        (self.clock, self.booked) = (now, booking(now, at));
         self.drop_lapsed(at);
-        counts.for_each(|(id, limit)| self.count_mut(id).spend(cost, at, limit));
+        for (id, limit) in counts {
+            self.count_mut(id).spend(cost, at, limit);
+        }
         Ok(())
     }
 
@@ -176,9 +132,9 @@ impl Ledger {
 
     #[cold]
     fn set_back(&mut self, now: Stamp) {
-        let mut counts = std::mem::take(&mut self.counts);
-        counts.retain(|count| !self.is_astray(count.id.window, now));
-        *self = Self { clock: now, booked: Stamp(0), shut_until: self.penalty_from(now), counts };
+        let times = View { clock: self.clock, booked: self.booked, shut_until: self.shut_until, counts: &[] };
+        self.counts.retain(|count| !times.is_astray(count.id.window, now));
+        (self.clock, self.booked, self.shut_until) = (now, Stamp(0), times.penalty_from(now));
     }
 
     fn restore(&mut self, id: CountId, meter: Meter) -> Result<(), Invalid> {
@@ -199,55 +155,9 @@ impl Ledger {
         count.settle();
         Ok(())
     }
+}
 
-    pub fn snapshot(&self, emit: &mut dyn FnMut(&Effect)) {
-        if self.shut_until > Time::ZERO {
-            emit(&Effect::Shut { until: self.shut_until });
-        }
-        for &Count { id, ref meter, .. } in &self.counts {
-            let window = id.window;
-            match *meter {
-                Meter::Tally(tally) if id.phase > 0 => {
-                    emit(&Effect::Period { id, start: tally.start, used: tally.current })
-                }
-                Meter::Tally(tally) => emit(&Effect::Tally { weighted: id.algo == Algo::Approx, window, tally }),
-                Meter::Bucket(bucket) => emit(&Effect::Bucket { window, bucket }),
-                Meter::Log(ref log) => log.chunks().for_each(|entries| emit(&Effect::Entries { window, entries })),
-            }
-        }
-        // Last, since alone they would leave the value empty.
-        if self.expiry() != Expiry::Empty {
-            emit(&Effect::Clock { at: self.clock });
-            if self.booked > self.clock {
-                emit(&Effect::Booked { until: self.booked });
-            }
-        }
-    }
-
-    #[inline(always)]
-    pub fn expiry(&self) -> Expiry {
-        let penalty = (self.shut_until.stamp() > self.clock).then_some(self.shut_until);
-        self.counts.iter().map(Count::expires).max().max(penalty).map_or(Expiry::Empty, Expiry::At)
-    }
-
-    /// Shows what is stored, even if it is astray.
-    pub fn describe(&self, now: Stamp) -> Fields<'static> {
-        let at = self.time(now);
-        let counts = self.live_counts(at, at).map(|count| {
-            let (previous, began) = count.history(at.time());
-            vec![
-                ("algo", Field::text(count.id.algo.name())),
-                ("window_ms", Field::span(count.id.window)),
-                ("used", Field::Number(count.spent(at))),
-                ("reset_after_ms", Field::span(count.lapses.since(now.time()))),
-                ("previous", Field::Number(previous)),
-                ("age_ms", Field::span(began.map_or(Span::ZERO, |began| now.time().since(began)))),
-            ]
-        });
-        vec![
-            ("counts", Field::List(counts.collect())),
-            ("penalty_ms", Field::span(self.penalty(now).unwrap_or_default().since(now.time()))),
-            ("booked_ms", Field::span(self.booked.time().since(now.time()))),
-        ]
-    }
+#[inline(always)]
+fn booking(now: Stamp, at: Stamp) -> Stamp {
+    if at > now { at } else { Stamp(0) }
 }

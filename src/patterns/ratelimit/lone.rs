@@ -4,19 +4,17 @@
 
 use std::cell::Cell;
 
-use smallvec::SmallVec;
-
 use super::bucket::Bucket;
 use super::count::{Count, Meter};
-use super::ledger::Ledger;
 use super::log::Log;
 use super::tally::Tally;
+use super::view::View;
 use super::window::{Algo, CountId};
 use crate::patterns::time::{PackedSpan, Span, Stamp, Time};
 
 #[derive(Clone)]
 pub struct Lone {
-    clock: Stamp,
+    pub clock: Stamp,
     /// The units of the one entry or of the window that `clock` is in, or the bucket's debt at `clock`.
     amount: u64,
     /// For `SLIDING`, how long before `clock` the entry was made. For `FIXED`, the phase. For `APPROX`, the
@@ -28,11 +26,11 @@ pub struct Lone {
 }
 
 impl Lone {
-    /// `None` unless [`Lone::unpack`] would give back the same.
+    /// `None` unless nothing would be lost.
     #[inline(always)]
-    pub fn pack(ledger: &Ledger, refused: u32) -> Option<Self> {
-        let (&[Count { id, ref meter, .. }], clock) = (ledger.counts.as_slice(), ledger.clock) else { return None };
-        if ledger.booked > clock || ledger.shut_until > Time::ZERO {
+    pub fn pack(view: View, refused: u32) -> Option<Self> {
+        let (&[Count { id, ref meter, .. }], clock) = (view.counts, view.clock) else { return None };
+        if view.booked > clock || view.shut_until > Time::ZERO {
             return None;
         }
         let (amount, detail) = match *meter {
@@ -64,16 +62,6 @@ impl Lone {
             }
             Algo::Approx => Count::of(id, tally(id, detail)),
             Algo::Gcra => Count::of(id, Meter::Bucket(Bucket { debt: amount.into(), at: self.clock, limit: detail })),
-        }
-    }
-
-    #[inline(always)]
-    pub fn unpack(&self) -> Ledger {
-        Ledger {
-            clock: self.clock,
-            booked: Stamp(0),
-            shut_until: Time::ZERO,
-            counts: SmallVec::from_buf([self.count()]),
         }
     }
 }

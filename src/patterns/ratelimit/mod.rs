@@ -1,7 +1,7 @@
 //! Rate limits.
 //!
-//! A key holds a ledger of counts, one for each algorithm and window. `decide` and `refund` read it and
-//! give effects, and `ledger` applies them.
+//! A key holds a ledger of counts, one for each algorithm and window. `decide` and `refund` read it
+//! through a `view` and give effects, and `ledger` applies them.
 
 mod bucket;
 mod call;
@@ -14,16 +14,18 @@ mod log;
 mod lone;
 mod receipt;
 mod refund;
+mod simple;
 mod tally;
 #[cfg(test)]
 mod tests;
 mod value;
+mod view;
 mod window;
 
 pub use self::call::{Judge, Keys, Limit, Mode, Overflow, Verdict};
 pub use self::effect::Effect;
-pub use self::ledger::MAX_COUNTS;
 pub use self::log::{Entries, Log, MAX_LOG_ENTRIES};
 pub use self::receipt::Receipt;
 pub use self::value::RateLimit;
+pub use self::view::MAX_COUNTS;
 pub use self::window::{Algo, Window};

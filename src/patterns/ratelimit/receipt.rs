@@ -24,7 +24,7 @@ struct Line {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Receipt(SmallVec<[Line; 3]>);
+pub struct Receipt(SmallVec<[Line; 1]>);
 
 fn mark(key: &[u8], id: CountId) -> [u8; 4] {
     let seed = (id.window.0 << 2 | id.algo as u64) ^ u64::from(id.phase).rotate_right(23);

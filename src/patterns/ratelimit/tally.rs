@@ -16,7 +16,7 @@ pub struct Tally {
 
 impl Tally {
     /// The tally as it stands at `now`.
-    #[inline]
+    #[inline(always)]
     pub fn at(self, now: Time, id: CountId) -> Self {
         let elapsed = now.since(self.start);
         if elapsed < id.window {

@@ -1,12 +1,16 @@
 //! The stored type: a ledger in its smallest form, and a count of refusals.
 
 use std::cell::Cell;
+use std::mem::{self, ManuallyDrop};
+use std::slice;
 
 use super::count::Count;
 use super::effect::Effect;
 use super::ledger::Ledger;
 use super::log::Log;
 use super::lone::Lone;
+use super::simple::SimpleCharge;
+use super::view::View;
 use crate::patterns::state::{
     Expiry, Field, Fields, Invalid, Leases, Loss, Mover, Profile, State, Waiters, spilled_bytes,
 };
@@ -29,23 +33,66 @@ enum Form {
 
 impl RateLimit {
     #[inline(always)]
-    pub(super) fn read<R>(&self, read: impl FnOnce(&Ledger) -> R) -> R {
-        let unpacked;
+    pub(super) fn read<R>(&self, read: impl FnOnce(View) -> R) -> R {
+        let count;
         read(match &self.0 {
-            Form::Full { ledger, .. } => ledger,
-            _ => {
-                unpacked = self.unpack();
-                &unpacked
+            Form::Empty => View::default(),
+            Form::Lone(lone) => {
+                // It owns no memory, so this only saves the check for any.
+                count = ManuallyDrop::new(lone.count());
+                View { clock: lone.clock, counts: slice::from_ref(&count), ..View::default() }
             }
+            Form::Full { ledger, .. } => ledger.view(),
         })
     }
 
-    /// The ledger of a value that is not in its full form.
+    /// False, with nothing changed, if the charge needs the general rules or a change of form.
     #[inline(always)]
-    fn unpack(&self) -> Ledger {
-        match &self.0 {
-            Form::Lone(lone) => lone.unpack(),
-            _ => Ledger::default(),
+    fn take_simply(&mut self, charge: &SimpleCharge) -> bool {
+        let refused = self.refusals().map_or(0, Cell::get);
+        let packed = |count: &Count| {
+            let view = View { clock: charge.now, booked: charge.at, counts: slice::from_ref(count), ..View::default() };
+            Lone::pack(view, refused)
+        };
+        let lone = match &mut self.0 {
+            Form::Empty => charge.first().and_then(|count| packed(&count)),
+            Form::Lone(lone) => {
+                let mut count = lone.count();
+                if charge.spend(&mut count, lone.clock) { packed(&count) } else { None }
+            }
+            Form::Full { ledger, .. } => {
+                let is_taken = ledger.take_simply(charge);
+                if is_taken && ledger.counts[0].log().is_none_or(|log| log.only_entry().is_some()) {
+                    self.shrink();
+                }
+                return is_taken;
+            }
+        };
+        lone.map(|lone| self.0 = Form::Lone(lone)).is_some()
+    }
+
+    #[inline(never)]
+    fn apply_in_full(&mut self, effect: &Effect) -> Result<(), Invalid> {
+        let mut ledger = match &mut self.0 {
+            Form::Empty => Ledger::default(),
+            Form::Lone(lone) => Ledger::of(lone.clock, lone.count()),
+            Form::Full { ledger, .. } => return ledger.apply(effect).map(|()| self.shrink()),
+        };
+        ledger.apply(effect)?;
+        let refused = self.refusals().map_or(0, Cell::get);
+        self.0 = match Lone::pack(ledger.view(), refused) {
+            Some(lone) => Form::Lone(lone),
+            None => Form::Full { ledger: Box::new(ledger), refused: Cell::new(refused) },
+        };
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn shrink(&mut self) {
+        if let Form::Full { ledger, refused } = &self.0
+            && let Some(lone) = Lone::pack(ledger.view(), refused.get())
+        {
+            self.0 = Form::Lone(lone);
         }
     }
 
@@ -90,37 +137,26 @@ impl State for RateLimit {
     }
 
     fn apply(&mut self, effect: &Effect) -> Result<(), Invalid> {
-        let refused = self.refusals().map_or(0, Cell::get);
-        if let Form::Full { ledger, .. } = &mut self.0 {
-            ledger.apply(effect)?;
-            if let Some(lone) = Lone::pack(ledger, refused) {
-                self.0 = Form::Lone(lone);
-            }
-        } else {
-            let mut ledger = self.unpack();
-            ledger.apply(effect)?;
-            self.0 = match Lone::pack(&ledger, refused) {
-                Some(lone) => Form::Lone(lone),
-                None => Form::Full { ledger: Box::new(ledger), refused: Cell::new(refused) },
-            };
+        match SimpleCharge::of(effect) {
+            Some(charge) if self.take_simply(&charge) => Ok(()),
+            _ => self.apply_in_full(effect),
         }
-        Ok(())
     }
 
     fn snapshot(&self, emit: &mut dyn FnMut(&Effect)) {
-        self.read(|ledger| ledger.snapshot(emit));
+        self.read(|view| view.snapshot(emit));
     }
 
     fn expiry(&self) -> Expiry {
         match &self.0 {
             Form::Empty => Expiry::Empty,
-            Form::Lone(lone) => Expiry::At(lone.count().expires()),
-            Form::Full { ledger, .. } => ledger.expiry(),
+            Form::Lone(lone) => Expiry::At(ManuallyDrop::new(lone.count()).expires()),
+            Form::Full { ledger, .. } => ledger.view().expiry(),
         }
     }
 
     fn describe(&self, now: Stamp) -> Fields<'_> {
-        let mut fields = self.read(|ledger| ledger.describe(now));
+        let mut fields = self.read(|view| view.describe(now));
         fields.push(("refused", Field::Number(self.refused())));
         fields
     }
@@ -135,7 +171,7 @@ impl State for RateLimit {
     }
 
     fn relocate(&mut self, mover: &mut impl Mover, from: usize) -> Option<usize> {
-        self.0 = match std::mem::take(&mut self.0) {
+        self.0 = match mem::take(&mut self.0) {
             Form::Full { ledger, refused } => Form::Full { ledger: mover.boxed(ledger), refused },
             small => small,
         };

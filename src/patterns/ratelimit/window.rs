@@ -89,7 +89,7 @@ impl Window {
     }
 
     /// The count that a call at `now` is charged to.
-    #[inline]
+    #[inline(always)]
     pub fn count(self, algo: Algo, zone: Option<&TimeZone>, now: Time) -> CountId {
         let plain = CountId::plain(algo, self.length());
         if (zone.is_none() && matches!(self, Self::Length(_))) || !self.follows_zone(algo) {
@@ -99,6 +99,7 @@ impl Window {
         self.period(zone.unwrap_or(&TimeZone::UTC), now).unwrap_or(plain)
     }
 
+    #[inline(never)]
     fn period(self, zone: &TimeZone, now: Time) -> Option<CountId> {
         let today = zone.to_datetime(Timestamp::from_millisecond(now.0.try_into().ok()?).ok()?).date();
         let (first, next) = match self {

@@ -65,7 +65,7 @@ impl Page {
             self.bytes.drain(..self.start);
             self.start = 0;
         }
-        encode(before, entry, &mut [0; LONGEST_ENTRY]).iter().for_each(|&byte| self.bytes.push(byte));
+        encode(before, entry, &mut self.bytes);
     }
 
     /// Takes `units` out of the entry at `offset`, which follows `before` and has at least that many.
@@ -78,10 +78,10 @@ impl Page {
             self.bytes.truncate(offset);
             return true;
         };
-        let mut buffer = [0; LONGEST_ENTRY];
-        let written = encode(before, Mark { total: kept.total.wrapping_sub(units), ..kept }, &mut buffer);
+        let mut written = Bytes::new();
+        encode(before, Mark { total: kept.total.wrapping_sub(units), ..kept }, &mut written);
         self.bytes.drain(offset..end);
-        self.bytes.insert_from_slice(offset, written);
+        self.bytes.insert_from_slice(offset, &written);
         if self.bytes.len() * 4 < self.bytes.capacity() {
             self.bytes.shrink_to_fit();
         }
@@ -89,12 +89,21 @@ impl Page {
     }
 }
 
-#[inline]
-fn encode(before: Mark, entry: Mark, buffer: &mut [u8; LONGEST_ENTRY]) -> &[u8] {
-    let gap = entry.at.since(before.at).0;
-    let written = match entry.total.wrapping_sub(before.total) {
-        1 => postcard::to_slice(&(gap << 1), buffer),
-        units => postcard::to_slice(&(gap << 1 | 1, units), buffer),
-    };
-    written.expect("an entry is two varints at most")
+#[inline(always)]
+fn encode(before: Mark, entry: Mark, bytes: &mut Bytes) {
+    let (gap, units) = (entry.at.since(before.at).0, entry.total.wrapping_sub(before.total));
+    push_varint(gap << 1 | u64::from(units != 1), bytes);
+    if units != 1 {
+        push_varint(units, bytes);
+    }
+}
+
+/// As postcard writes it, without the buffer and the copy.
+#[inline(always)]
+fn push_varint(mut number: u64, bytes: &mut Bytes) {
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
 }
