@@ -45,7 +45,7 @@ mod user;
 mod value;
 mod zset;
 
-pub use self::alloc::Allocator;
+pub use self::alloc::{Allocator, prefetch};
 pub use self::call::{Answer, Arg, OwnedAnswer};
 pub use self::chore::{Chore, Next};
 pub use self::client::{BlockedClient, WAITING_CLIENTS};

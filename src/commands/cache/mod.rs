@@ -1,5 +1,6 @@
 //! The cache's commands.
 
+mod lookup;
 mod read;
 mod write;
 

@@ -1,181 +1,50 @@
 //! `CACHEGET`, `CACHEMGET` and `CACHEPEEK`.
-
-use std::ffi::CStr;
+//!
+//! The first two open their keys for reading on arrival, which the server counts as keyspace hits and
+//! misses. Most calls find only sure hits, and end there. The others go on to the rule in `lookup`.
 
 use super::check_tags;
-use crate::counter::counters;
-use crate::error::{Error, Result};
-use crate::executor::{Blocked, Call, Decision, KeySet, Many, Names, One, Opening, Rule, command};
-use crate::grammar::{KeyName, KeyNames, LeaseTime, Pause, READS, READS_AND_UPDATES, grammar};
-use crate::patterns::cache::{Cache, Status};
-use crate::patterns::lease::Token;
-use crate::patterns::stored::Kind;
-use crate::patterns::time::{SECOND, Span, Stamp};
-use crate::upkeep::{fence, room};
+use super::lookup::{HITS, MAX_KEYS, Page, Single};
+use crate::error::Result;
+use crate::executor::{Call, Decision, KeySet, Many, Names, Opening, Outcome, Request, Rule, command, execute_on};
+use crate::grammar::{KeyNames, READS};
+use crate::host::{Key, prefetch};
+use crate::patterns::cache::{Cache, Reading};
 
-const MAX_KEYS: u64 = 1000;
-
-counters! {
-    HITS "cache_hits"
-    REFRESHES "cache_refreshes"
-    STALE "cache_stale"
-    MISSES "cache_misses"
-    BUSY "cache_busy"
-    FAILED "cache_failed"
+#[inline(always)]
+fn sure_hit<'e>(entry: &'e Cache, call: &Call) -> Option<Reading<'e>> {
+    Some(check_tags(entry, call)).filter(Reading::is_sure_hit)
 }
 
-grammar! {
-    struct Terms {
-        [LEASE lease as duration: LeaseTime]
-        [WAIT wait as duration: Pause]
-    }
-}
-
-/// What a call says about one key.
-struct Row {
-    status: Status,
-    /// With the status that holds for those who don't get it.
-    token: Option<(Token, Status)>,
-}
-
-impl From<Status> for Row {
-    fn from(status: Status) -> Self {
-        Self { status, token: None }
-    }
-}
-
-impl Row {
-    /// A key that is named again gets what a second caller would.
-    #[inline(always)]
-    fn send(&mut self, entry: &One<Cache>, call: &Call) {
-        let value = match self.status {
-            Status::Hit | Status::Stale | Status::Refresh => call.handed(entry.name()).or(entry.held(call.now)),
-            Status::Miss | Status::Busy | Status::Failed => None,
-        };
-        let (word, counter) = match (self.status, value) {
-            (Status::Hit, Some(_)) => ("hit", &HITS),
-            (Status::Refresh, Some(_)) => ("refresh", &REFRESHES),
-            (Status::Stale, Some(_)) => ("stale", &STALE),
-            // On Redis 7.0 the clock runs during a command, so a key can expire as its lease is granted.
-            (Status::Miss | Status::Refresh, _) => ("miss", &MISSES),
-            (Status::Busy | Status::Hit | Status::Stale, _) => ("busy", &BUSY),
-            (Status::Failed, _) => ("failed", &FAILED),
-        };
-        counter.add(1);
-        call.reply().status_value_token(word, value, self.token.as_ref().map(|(token, _)| token.text()));
-        if let Some((_, status)) = self.token {
-            *self = status.into();
-        }
-    }
-}
-
-/// Whether the server would take a lease. It is asked once in a call, and only if one is due.
-#[derive(Default)]
-struct Permit {
-    is_known: bool,
-    refusal: Option<Error>,
-}
-
-impl Permit {
-    /// Fails if the reason is one for which the server would refuse a `GET` too.
-    fn is_given(&mut self, entry: &One<Cache>, call: &Call) -> Result<bool> {
-        if !std::mem::replace(&mut self.is_known, true) {
-            match call.may_write(entry.name()).and_then(|()| room::admit(call.ctx, entry.name(), Kind::Cache)) {
-                Err(error) if ["MISCONF", "NOREPLICAS", "OOM"].contains(&error.code()) => self.refusal = Some(error),
-                verdict => verdict?,
-            }
-        }
-        Ok(self.refusal.is_none())
-    }
-}
-
-impl Terms<'_> {
-    /// Stages a lease if the caller is to load. Without a permit, a miss has no token.
-    #[inline(always)]
-    fn look_up(&self, entry: &mut One<Cache>, permit: &mut Permit, call: &Call) -> Result<Row> {
-        if call.handed(entry.name()).is_some() {
-            return Ok(Status::Hit.into());
-        }
-        let reading = check_tags(entry, call);
-        // A waiter was promised the value as a hit.
-        let draw = || call.waiting_since().is_none().then(rand::random);
-        let status = reading.get(|| call.has_turn(entry.line()), draw);
-        if !status.needs_token() {
-            return Ok(status.into());
-        }
-        let otherwise = reading.get(|| false, || None);
-        if !permit.is_given(entry, call)? {
-            return Ok(if status == Status::Miss { status } else { otherwise }.into());
-        }
-        let serial = Stamp(fence::next(call.stamp)?);
-        let (token, effect) = reading.grant(self.lease.unwrap_or(SECOND * 10), serial, rand::random());
-        entry.stage_regardless(effect);
-        Ok(Row { status, token: Some((token, otherwise)) })
-    }
-
-    /// A caller with something to load never waits, since another page may be waiting for that.
-    #[inline(always)]
-    fn blocked<'c>(&self, entries: &[One<'c, Cache>], rows: &[Row], call: &Call) -> Option<Blocked<'c>> {
-        self.wait.filter(|&wait| wait > Span::ZERO)?;
-        let busy = || entries.iter().zip(rows).filter(|(_, row)| row.status == Status::Busy).map(|(entry, _)| entry);
-        if busy().next().is_none() || rows.iter().any(|row| row.status.needs_token()) {
-            return None;
-        }
-        let leases = busy().filter(|entry| call.has_turn(entry.line())).filter_map(|entry| entry.lease(call.now));
-        Some(Blocked::on(busy().map(One::line), self.wait, leases.map(|lease| lease.until).min()))
-    }
-}
-
-/// The row for a caller who can wait no longer, and can't be given a lease. One who has waited gets any fallback.
-fn last_word(entry: &One<Cache>, call: &Call) -> Row {
-    let reading = check_tags(entry, call);
-    Row::from(match reading.get(|| false, || None) {
-        _ if call.handed(entry.name()).is_some() => Status::Hit,
-        Status::Busy if call.waiting_since().is_some() && reading.last_resort().is_some() => Status::Stale,
-        status => status,
-    })
+#[inline(always)]
+fn send_hit(hit: &Reading, call: &Call) {
+    HITS.add(1);
+    call.reply().status_value_token("hit", hit.peek().map(|(value, _)| value), None);
 }
 
 command! {
     /// Returns a cached value, and picks one caller to load or refresh it.
     CACHEGET since "0.1.0", "may-replicate fast blocking", "O(1), plus the entry's tags";
     struct Get {
-        key: KeyName<READS_AND_UPDATES>,
-        terms: Terms<'static>,
+        single: Single<'static>,
     }
 }
 
-impl<'c> Rule<'c> for Get<'_> {
-    type Keys = One<'c, Cache>;
-    type Answer = Row;
-    const OPENING: Opening = Opening::Read;
-    const EVENT: &'static CStr = c"pattern.cacheget";
-
-    fn names(&'c self) -> Names<'c> {
-        self.key.into()
-    }
-
+impl Request for Get<'_> {
     #[inline(always)]
-    fn decide(&'c self, entry: &mut Self::Keys, call: &'c Call<'c>) -> Result<Decision<'c, Row>> {
-        let mut permit = Permit::default();
-        let row = self.terms.look_up(entry, &mut permit, call)?;
-        if let Some(refusal) = permit.refusal.filter(|_| row.status == Status::Miss) {
-            return Err(refusal);
+    fn attempt<'c>(&'c self, call: &'c Call<'c>) -> Result<Outcome<'c>> {
+        if call.waiting_since().is_none() {
+            let key = Key::read(call.ctx, self.single.key)?;
+            if let Some(hit) = key.value().and_then(|entry| sure_hit(entry, call)) {
+                send_hit(&hit, call);
+                return Ok(Outcome::Answered);
+            }
         }
-        let blocked = self.terms.blocked(std::slice::from_ref(entry), std::slice::from_ref(&row), call);
-        Ok(blocked.map_or(Decision::Answer(row), Decision::Blocked))
+        self.single.attempt(call)
     }
 
-    #[inline(always)]
-    fn reply(&'c self, mut row: Row, entry: &Self::Keys, call: &Call) {
-        row.send(entry, call);
-    }
-
-    fn give_up(&'c self, call: &'c Call<'c>) -> Result {
-        // Not for reading, which would count the same keyspace hit again.
-        let entry = One::open(call, self.names(), Opening::Write)?;
-        last_word(&entry, call).send(&entry, call);
-        Ok(())
+    fn give_up<'c>(&'c self, call: &'c Call<'c>) -> Result {
+        Rule::give_up(&self.single, call)
     }
 }
 
@@ -183,38 +52,42 @@ command! {
     /// Returns several cached values, with a token for each that the caller is to load.
     CACHEMGET since "0.2.0", "may-replicate fast blocking", "That of CACHEGET for each key";
     struct GetMany {
-        keys as key: KeyNames<READS_AND_UPDATES, MAX_KEYS>,
-        terms: Terms<'static>,
+        page: Page<'static>,
     }
 }
 
-impl<'c> Rule<'c> for GetMany<'_> {
-    type Keys = Many<'c, Cache>;
-    type Answer = Vec<Row>;
-    const OPENING: Opening = Opening::Read;
-    const EVENT: &'static CStr = c"pattern.cacheget";
-
-    fn names(&'c self) -> Names<'c> {
-        self.keys.into()
-    }
-
-    fn decide(&'c self, entries: &mut Self::Keys, call: &'c Call<'c>) -> Result<Decision<'c, Vec<Row>>> {
-        let (mut permit, mut rows) = (Permit::default(), Vec::with_capacity(entries.len()));
-        for entry in entries.iter_mut() {
-            rows.push(self.terms.look_up(entry, &mut permit, call)?);
+impl GetMany<'_> {
+    /// Replies if every key is a sure hit. Each step is taken for all keys before the next, so that
+    /// their waits for memory overlap.
+    fn send_hits(&self, call: &Call) -> Option<()> {
+        let count = self.page.keys.len();
+        let (mut keys, mut entries, mut hits) =
+            (Vec::with_capacity(count), Vec::with_capacity(count), Vec::with_capacity(count));
+        // A repeated key can't be opened again, so it leaves the lists short.
+        keys.extend(self.page.keys.iter().filter_map(|name| Key::read(call.ctx, name).ok()));
+        entries.extend(keys.iter().map_while(Key::value::<Cache>).inspect(|entry| prefetch(*entry)));
+        for entry in (entries.len() == count).then_some(entries)? {
+            hits.push(sure_hit(entry, call)?);
+            entry.held(call.now).inspect(|value| prefetch(*value));
         }
-        Ok(self.terms.blocked(entries, &rows, call).map_or(Decision::Answer(rows), Decision::Blocked))
+        call.reply().array(count);
+        hits.iter().for_each(|hit| send_hit(hit, call));
+        Some(())
+    }
+}
+
+impl Request for GetMany<'_> {
+    fn attempt<'c>(&'c self, call: &'c Call<'c>) -> Result<Outcome<'c>> {
+        let names = self.page.names();
+        call.ctx.require_one_slot(names.first, names.rest)?;
+        if call.waiting_since().is_none() && self.send_hits(call).is_some() {
+            return Ok(Outcome::Answered);
+        }
+        execute_on(&self.page, &mut Many::open(call, names, Opening::Write)?, call)
     }
 
-    fn reply(&'c self, mut rows: Vec<Row>, entries: &Self::Keys, call: &Call) {
-        call.reply().array(self.keys.len());
-        entries.indexes().iter().for_each(|&index| rows[index].send(&entries[index], call));
-    }
-
-    fn give_up(&'c self, call: &'c Call<'c>) -> Result {
-        let entries = Many::open(call, self.names(), Opening::Write)?;
-        self.reply(entries.iter().map(|entry| last_word(entry, call)).collect(), &entries, call);
-        Ok(())
+    fn give_up<'c>(&'c self, call: &'c Call<'c>) -> Result {
+        Rule::give_up(&self.page, call)
     }
 }
 

@@ -170,7 +170,9 @@ impl Model {
     fn get(&mut self, key: usize, draw: f64) {
         let (now, record) = (self.world.now, &mut self.records[key]);
         let (peeked, last_resort) = (self.world.peek(key), self.world.last_resort(key));
+        let is_sure_hit = self.world.read(key).is_sure_hit();
         let (status, value, token) = self.world.get(key, draw);
+        assert!(status == Status::Hit || !is_sure_hit);
         assert_eq!(peeked.map(|(value, _)| value), value, "a peek gives what a read would");
         assert_eq!(value.is_some(), matches!(status, Status::Hit | Status::Stale | Status::Refresh));
 

@@ -39,7 +39,7 @@ pub struct Reading<'a> {
 
 impl Cache {
     /// `is_current` says whether the tag that a link names still has its generation.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, now: Time, is_current: impl FnMut(Link<'_>) -> bool) -> Reading<'_> {
         // Tags may expire with the value, and that is no invalidation.
         let is_revoked = self.is_tagged() && self.held(now).is_some() && !self.links().all(is_current);
@@ -49,6 +49,7 @@ impl Cache {
 
 impl<'a> Reading<'a> {
     /// The value, even if it is a fallback that no failure has opened yet.
+    #[inline]
     pub fn last_resort(&self) -> Option<&'a [u8]> {
         self.entry.held(self.now).filter(|_| !self.is_revoked)
     }
@@ -73,6 +74,12 @@ impl<'a> Reading<'a> {
         if self.is_revoked { Span::ZERO } else { deadline.since(self.now) }
     }
 
+    /// Whether the value is fresh, and too far from its end for an early refresh.
+    #[inline]
+    pub fn is_sure_hit(&self) -> bool {
+        self.left(self.entry.fresh_until).0 > u64::from(self.entry.load_time) * u64::from(self.entry.reach)
+    }
+
     /// `has_turn` is false for a caller who may not be given the token. `draw` gives a number
     /// uniform in [0, 1), or `None` for a caller who shouldn't refresh a fresh value.
     #[inline]
@@ -89,7 +96,7 @@ impl<'a> Reading<'a> {
             return if is_free() && has_turn() { Status::Refresh } else { Status::Stale };
         }
         // XFetch: refresh with a probability of e^(-time left / load time).
-        let is_due = left <= load_time * u64::from(entry.reach)
+        let is_due = !self.is_sure_hit()
             && is_free()
             && draw().is_some_and(|draw| draw < (-(left as f64) / load_time as f64).exp())
             && has_turn();
@@ -97,6 +104,7 @@ impl<'a> Reading<'a> {
     }
 
     /// The value, and how long a client may keep it as fresh.
+    #[inline]
     pub fn peek(&self) -> Option<(&'a [u8], Span)> {
         let (value, fresh) = (self.value()?, self.left(self.entry.fresh_until));
         self.entry.usage.touch();

@@ -134,7 +134,7 @@ fn tracking_reports_a_change_to_a_key_that_was_peeked_at() {
         run!(reader, "CLIENT TRACKING ON REDIRECT {}", listener.run("CLIENT ID")).ok();
         listener.run("SUBSCRIBE __redis__:invalidate").ok();
         for change in ["CACHESET k v 1h", "CACHESET k w 1h", "CACHEDEL k STALE 1h", "CACHEDEL k"] {
-            reader.run("PATTERN.CACHEPEEK 2 k other").ok();
+            reader.run("PATTERN.CACHEPEEK 2 other k").ok();
             run!(c, "PATTERN.{change}").ok();
             assert_eq!(listener.receive()[2], "[k]", "{change}");
         }
