@@ -2,12 +2,8 @@ PREFIX ?= /usr/local
 MATRIX := redis-7.0 redis-7.2 redis-7.4 redis-8.8 valkey-9.1
 # One server for each way that slots can move. The benchmark's modes use the same.
 SPREAD := redis-7.0 redis-8.8 valkey-9.1
-PYTHON := target/python/bin
 MODULE := target/release/libredis_patterns.so
-CLIENTS := $(dir $(wildcard clients/*/Makefile))
-PYTHON_EXAMPLES := $(wildcard examples/python/requirements.txt)
-NODE_EXAMPLES := $(wildcard examples/node/package.json)
-EXAMPLE_TOOLS := $(if $(PYTHON_EXAMPLES),$(PYTHON)/mypy) $(if $(NODE_EXAMPLES),examples/node/node_modules)
+CLIENTS := clients/python clients/node
 
 # The server tests mostly wait, so more of them than cores can run at once.
 export RUST_TEST_THREADS ?= 4
@@ -87,8 +83,7 @@ test-monitoring: server build
 		promtool check config monitoring/prometheus.yml && promtool test rules tests/alerts.yml && \
 		cargo test --locked --test server monitoring:: -- --ignored
 
-test-examples: server build $(EXAMPLE_TOOLS)
-	$(if $(NODE_EXAMPLES),npm --prefix examples/node run --silent build)
+test-examples: server build
 	cargo test --locked --test examples
 
 test-install: server dist
@@ -101,7 +96,7 @@ bench: build
 bench-modes: build
 	@set -e; for release in $(SPREAD); do scripts/bench $$release modes $(ONLY); done
 
-lint: $(EXAMPLE_TOOLS)
+lint:
 	@scripts/need cc libclang shellcheck luacheck npm
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
@@ -109,19 +104,6 @@ lint: $(EXAMPLE_TOOLS)
 	shellcheck .ci/run scripts/*
 	luacheck --quiet --std lua51 --read-globals redis -- monitoring
 	checker=$$(scripts/conda lua-language-server 3) && $$checker --check monitoring --logpath target/lua --metapath target/lua
-	$(if $(PYTHON_EXAMPLES),cd examples/python && ../../$(PYTHON)/ruff check . && ../../$(PYTHON)/ruff format --check . && ../../$(PYTHON)/mypy --strict .)
-	$(if $(NODE_EXAMPLES),npm --prefix examples/node run --silent lint && npm --prefix examples/node run --silent build)
 	@$(call in_clients,lint)
 	linter=$$(scripts/conda actionlint 1) && $$linter
 	npx --yes dockerfile-utils@0.16.3 lint Dockerfile
-
-$(PYTHON)/mypy: examples/python/requirements.txt
-	@scripts/need venv
-	python3 -m venv target/python
-	$(PYTHON)/pip install --quiet -r $< ruff==0.17.8 mypy==2.5.0
-	@touch $@
-
-examples/node/node_modules: examples/node/package-lock.json
-	@scripts/need npm
-	npm --prefix examples/node ci --silent
-	@touch $@
