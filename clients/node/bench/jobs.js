@@ -31,11 +31,17 @@ const BACKLOG = 5000;
 const server = await startServer("--appendonly", "yes", "--auto-aof-rewrite-percentage", "0");
 const address = { host: HOST, port: server.port };
 
+/** A worker that is recovering from errors would give figures that mean nothing. @param {unknown} error */
+function fail(error) {
+  console.error(String(error));
+  process.exit(1);
+}
+
 /** @type {Start} */
 async function bullmq(handle) {
   const connection = new Redis({ ...address, enableAutoPipelining: true });
   const queue = new Queue("mail", { connection, defaultJobOptions: { removeOnComplete: true } });
-  const worker = new Worker("mail", handle, { connection: address, concurrency: CONCURRENCY });
+  const worker = new Worker("mail", handle, { connection: address, concurrency: CONCURRENCY }).on("error", fail);
   await worker.waitUntilReady();
   return {
     push: (mail, priority) => queue.add("mail", mail, { priority }),
@@ -49,7 +55,8 @@ async function bullmq(handle) {
 async function ours(handle) {
   const clients = /** @type {const} */ ([new Redis(address), new Redis(address)]);
   const producer = createPatterns(clients[0]);
-  const worker = createPatterns(clients[1]).worker("mail", handle, { concurrency: CONCURRENCY, codec: codecs.json() });
+  const consumer = createPatterns(clients[1], { onError: fail });
+  const worker = consumer.worker("mail", handle, { concurrency: CONCURRENCY, codec: codecs.json() });
   return {
     push: (mail, priority) => producer.queuePush("mail", JSON.stringify(mail), { priority }),
     pushMany: (mails, priority) =>
