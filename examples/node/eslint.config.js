@@ -1,4 +1,0 @@
-import js from "@eslint/js";
-import ts from "typescript-eslint";
-
-export default [{ ignores: ["dist"] }, js.configs.recommended, ...ts.configs.strict];
