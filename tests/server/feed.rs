@@ -141,9 +141,12 @@ fn paging_neither_repeats_nor_skips_while_the_feed_changes() {
 
 #[test]
 fn a_feed_written_while_the_clock_was_ahead_takes_its_own_stamps() {
-    let server = Server::start();
+    let server = Server::with_clock(&[]);
     let mut c = server.client();
-    c.all([format!("ZADD k {} a", (now_ms() + 86_400_000) * 1000), "PATTERN.FEEDPUSH k 9 b".into()]);
+    for (step, member) in [(86_400_000, "a"), (-86_400_000, "b")] {
+        server.step_clock(step);
+        run!(c, "PATTERN.FEEDPUSH k 9 {member}").ok();
+    }
     let own = c.run("PATTERN.FEEDREAD k 9")[1][1][1].int();
     assert_eq!(members(&mut c, &format!("k 9 SINCE {own}")), "[b]");
     assert_eq!(run!(c, "PATTERN.FEEDMERGE 2 other k 9 SINCE {own}")[1].column(0), "[b]");

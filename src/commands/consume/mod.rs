@@ -46,7 +46,11 @@ command! {
 
 impl Consume<'_> {
     fn native_group<'c>(&'c self, call: &'c Call<'c>) -> Result<NativeGroup<'c>> {
-        self.dead.map_or(Ok(()), |dead| Stream::write(call.ctx, dead).map(drop))?;
+        // On every try, since the slot can begin to move during a wait.
+        if let Some(dead) = self.dead {
+            call.ctx.require_one_slot(self.key, std::slice::from_ref(dead))?;
+            Stream::write(call.ctx, dead)?;
+        }
         let (stream, name, consumer) = (Stream::write(call.ctx, self.key)?, self.group, self.consumer);
         Ok(NativeGroup { call, stream, name, consumer, dead: self.dead, buried: 0, redelivered: 0 })
     }
@@ -59,7 +63,6 @@ impl Request for Consume<'_> {
         if dead.bytes() == self.key.bytes() {
             return Err(Error::invalid("DEAD", self.key.bytes(), "a key other than the topic"));
         }
-        ctx.require_one_slot(self.key, std::slice::from_ref(dead))?;
         ctx.require_commands(&[c"XADD"])
     }
 

@@ -7,7 +7,7 @@ use super::{Entry, Group, Id, Notebook, Pending, Topic};
 use crate::patterns::time::{HOUR, MAX_INTEGER, MINUTE, Span, Time};
 
 /// The most lost messages that one call clears from the pending list.
-pub(super) const MAX_CLEARED: usize = 10_000;
+pub(super) const MAX_CLEARED: usize = 5000;
 /// The most idle consumers that one call removes.
 const MAX_REMOVED: usize = 1000;
 const IDLE_LIMIT: Span = HOUR;

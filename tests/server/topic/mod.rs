@@ -246,24 +246,18 @@ fn waiters_hear_that_their_group_was_destroyed() {
 
 #[test]
 fn a_consumer_that_has_been_gone_for_an_hour_is_removed_on_replicas_too() {
-    let server = Server::with(&["rdbcompression no"]);
+    let server = Server::with_clock(&["repl-timeout 86400", "repl-ping-replica-period 43200"]);
     let (replica, mut c) = (server.replica(&[]), server.client());
-    let ids = publish(&mut c, 9, "a b c");
-    ["gone", "busy", "recent"].iter().for_each(|name| _ = consume(&mut c, name));
-    run!(c, "XACK t g {} {}", ids[0], ids[2]);
-    // In a dump, a consumer's name is followed by when it was last seen. The checksum is then wrong.
-    let mut dump = c.run("DUMP t").bytes().to_vec();
-    for name in [b"gone", b"busy"] {
-        let at = dump.windows(4).position(|bytes| bytes == name).unwrap() + 4;
-        dump[at..at + 8].copy_from_slice(&(now_ms() - 3_700_000).to_le_bytes());
-    }
-    for server in [&server, &replica] {
-        server.client().run("DEBUG SET-SKIP-CHECKSUM-VALIDATION 1").ok();
-    }
-    c.call(&[b"RESTORE", b"old", b"0", &dump]).ok();
-    assert_eq!(c.run("PATTERN.CONSUME old g busy RETRYAFTER 1h"), "[0, []]");
-    server.sync(&replica);
-    for server in [&server, &replica] {
-        assert_eq!(server.client().run("XINFO CONSUMERS old g").column(1), "[busy, recent]");
+    let ids = publish(&mut c, 9, "a b c d");
+    let mut call = |name| consume(&mut c, &format!("{name} RETRYAFTER 1d"));
+    assert_eq!(["busy", "caller", "gone", "polling"].map(&mut call), ["0 a1", "0 b1", "0 c1", "0 d1"]);
+    run!(server.client(), "XACK t g {}", ids[1..].join(" ")).ok();
+    for (name, left) in [("polling", "[busy, caller, gone, polling]"), ("caller", "[busy, caller, polling]")] {
+        server.step_clock(35 * 60_000);
+        assert_eq!(call(name), "0");
+        server.sync(&replica);
+        for server in [&server, &replica] {
+            assert_eq!(server.client().run("XINFO CONSUMERS t g").column(1), left);
+        }
     }
 }
