@@ -150,7 +150,7 @@ fn a_full_server_revives_no_entry() {
                 served += found;
             }
         }
-        assert!(served > 150 && c.counter("cache_keys") < 1000, "{policy}: {served} served");
+        assert!(served > 500 && c.counter("cache_keys") < 1000, "{policy}: {served} served");
     }
 }
 
