@@ -56,7 +56,7 @@ fn steady(ctx: &Ctx, wall: Time) -> Time {
 
 /// Reads the clock. If it has been set, any lease may have ended, so every waiter is tried again.
 fn steady_now(ctx: &Ctx) -> Time {
-    let (instant, wall) = (Instant::now(), host::system_time().time());
+    let (instant, wall) = (Instant::now(), host::exact_now(ctx).time());
     let step = CLOCK.with(ctx, |clock| {
         let (then, wall_then) = clock.last.replace((instant, wall))?;
         let expected = wall_then + Span((instant - then).as_millis() as u64);

@@ -8,7 +8,7 @@ use redis_module::raw::{RedisModuleCtx, RedisModuleKey, RedisModuleScanCursor, R
 use super::context::Ctx;
 use super::guard::guarded;
 use super::key::{Key, require_none_open, with_keys_barred};
-use super::server::system_time;
+use super::server::exact_now;
 use super::string::Str;
 use crate::patterns::time::Span;
 
@@ -45,7 +45,7 @@ impl Scan {
             }
         }
         require_none_open(ctx);
-        let horizon = system_time().time() + EXPIRING;
+        let horizon = exact_now(ctx).time() + EXPIRING;
         let mut visit = |key: &Key<'_>| {
             if key.expiry().is_none_or(|at| at > horizon) {
                 visit(key);

@@ -19,15 +19,17 @@ pub fn is_replica() -> bool {
 /// The clock that the server expires keys by: from Redis 7.2 on, as of the start of the current
 /// command, transaction, script or timer. Redis 7.0 has no such call, and reads the system's.
 #[inline]
-pub fn now(_: &Ctx) -> Stamp {
+pub fn now(ctx: &Ctx) -> Stamp {
     // SAFETY: the API contract.
     let cached = unsafe { raw::RedisModule_CachedMicroseconds.map(|cached| cached().cast_unsigned()) };
-    cached.map_or_else(system_time, Stamp)
+    cached.map_or_else(|| exact_now(ctx), Stamp)
 }
 
-/// The wall clock as it is now.
-pub fn system_time() -> Stamp {
-    Stamp(UNIX_EPOCH.elapsed().unwrap_or_default().as_micros().try_into().unwrap_or(0))
+/// The same clock as it is at this moment. Valkey's follows a step of the system's only after a while.
+pub fn exact_now(_: &Ctx) -> Stamp {
+    // SAFETY: the API contract.
+    let exact = unsafe { raw::RedisModule_Microseconds.map(|exact| exact().cast_unsigned()) };
+    Stamp(exact.unwrap_or_else(|| UNIX_EPOCH.elapsed().unwrap_or_default().as_micros().try_into().unwrap_or(0)))
 }
 
 /// While this holds, replicating from a timer fails an assertion in the server.
