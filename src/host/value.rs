@@ -6,41 +6,61 @@ use std::ptr::NonNull;
 use redis_module::raw;
 
 use super::alloc::prefetch;
+use super::context::Ctx;
 use super::datatype::{APPLY, type_of};
 use super::footprint::{adopt, charged, dispose};
 use super::global::Global;
 use super::key::Key;
 use crate::patterns::codec::{self, Message};
 use crate::patterns::state::Invalid;
-use crate::patterns::stored::Stored;
+use crate::patterns::stored::{Kind, Stored};
 use crate::patterns::time::Time;
 
 /// Reused for encoding, unless a large value has grown it.
 static BUFFER: Global<Vec<u8>> = Global::new(Vec::new());
 const BUFFER_KEPT: usize = 128 << 10;
 
-/// The key's value, or else a draft: a value of our own that [`Value::save`] puts in the key.
+/// One empty value of each type, made on first use and never freed. It spares an allocation to
+/// calls that find no key, or that delete one.
+static BLANKS: Global<[Option<NonNull<()>>; Kind::ALL.len()]> = Global::new([None; Kind::ALL.len()]);
+
+fn blank<T: Stored>(ctx: &Ctx) -> NonNull<T> {
+    let make = || NonNull::from(Box::leak(Box::<T>::default())).cast();
+    BLANKS.with(ctx, |blanks| *blanks[T::KIND as usize].get_or_insert_with(make)).cast()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Owner {
+    Key,
+    /// It is the type's blank, which is only ever read.
+    Nobody,
+    /// It is a draft, which [`Value::save`] puts in the key.
+    Us,
+}
+
+/// The key's value, or else an empty one that stands in for it.
 pub struct Value<'a, T: Stored> {
     key: Key<'a>,
-    /// Points into `key` unless it is a draft. The server's copy of a key may move, but never our box.
+    /// The server may move its record of a key, but never our box.
     state: NonNull<T>,
-    is_draft: bool,
+    owner: Owner,
 }
 
 impl<'a, T: Stored> Value<'a, T> {
-    /// Starts an empty draft unless the key holds a `T`.
+    /// Reads as empty unless the key holds a `T`.
     #[inline(always)]
     pub fn of(key: Key<'a>) -> Self {
-        let stored = NonNull::new(key.value_pointer::<T>());
-        let state = stored.unwrap_or_else(|| adopt(T::default(), key.name().bytes()));
-        let value = Self { key, state, is_draft: stored.is_none() };
+        let Some(state) = NonNull::new(key.value_pointer::<T>()) else {
+            return Self { state: blank(key.ctx), key, owner: Owner::Nobody };
+        };
+        let value = Self { key, state, owner: Owner::Key };
         prefetch(value.get());
         value
     }
 
     #[inline(always)]
     pub fn get(&self) -> &T {
-        // SAFETY: a draft is ours, and the key contract keeps a key's value still.
+        // SAFETY: a draft is ours, a blank is never changed, and the key contract keeps a key's value still.
         unsafe { self.state.as_ref() }
     }
 
@@ -53,22 +73,20 @@ impl<'a, T: Stored> Value<'a, T> {
         self.key.set_expiry(at);
     }
 
-    /// Makes a key that was opened for reading writable. If it expired meanwhile, the value is an empty draft.
+    /// Makes a key that was opened for reading writable. If it expired meanwhile, the value reads as empty.
     pub fn reopen_for_writing(&mut self) {
-        // Reopening can free the value, so `state` must not point to it then.
-        let was_draft = self.is_draft;
-        if !was_draft {
+        // Reopening can free the key's value, so `state` must not point to it then.
+        let was_stored = self.is_stored();
+        if was_stored {
             self.start_over();
         }
         self.key.reopen_for_writing();
-        if let Some(stored) = NonNull::new(self.key.value_pointer::<T>()).filter(|_| !was_draft) {
-            // SAFETY: the draft is the one made above, and `&mut self` ends every borrow of it.
-            unsafe { dispose(std::mem::replace(&mut self.state, stored)) };
-            self.is_draft = false;
+        if let Some(stored) = NonNull::new(self.key.value_pointer::<T>()).filter(|_| was_stored) {
+            (self.state, self.owner) = (stored, Owner::Key);
         }
     }
 
-    /// Deletes the key, and leaves an empty draft. Neither replicated nor announced.
+    /// Deletes the key, after which the value reads as empty. Neither replicated nor announced.
     pub fn unlink(&mut self) {
         self.start_over();
         self.key.unlink();
@@ -82,28 +100,35 @@ impl<'a, T: Stored> Value<'a, T> {
         };
     }
 
-    pub fn is_draft(&self) -> bool {
-        self.is_draft
+    /// Whether what [`Value::get`] gives is in the key.
+    pub fn is_stored(&self) -> bool {
+        self.owner == Owner::Key
     }
 
-    /// Hides the key's value behind an empty draft.
+    /// Hides the key's value behind an empty one.
     pub fn start_over(&mut self) {
-        let old = std::mem::replace(&mut self.state, adopt(T::default(), self.key.name().bytes()));
-        if std::mem::replace(&mut self.is_draft, true) {
-            // SAFETY: the old draft was ours, and `&mut self` ends every borrow of it.
+        let old = std::mem::replace(&mut self.state, blank(self.key.ctx));
+        if std::mem::replace(&mut self.owner, Owner::Nobody) == Owner::Us {
+            // SAFETY: the draft was ours, and `&mut self` ends every borrow of it.
             unsafe { dispose(old) };
         }
     }
 
     #[inline(always)]
     pub fn apply(&mut self, effect: &T::Effect<'_>) -> Result<(), Invalid> {
-        // SAFETY: as in `get`, and `&mut self` ends every borrow that it gave out.
+        if self.owner == Owner::Nobody {
+            self.start_draft();
+        }
+        // SAFETY: the value is ours or the key's, and `&mut self` ends every borrow that it gave out.
         charged::<T, _>(|| unsafe { self.state.as_mut() }.apply(effect))
     }
 
-    /// Puts the draft in the key. A value that it hid is replaced in place, so the key is not removed.
+    /// Puts the value in the key. One that it hid is replaced in place, so the key is not removed.
     pub fn save(&mut self) {
-        assert!(self.is_draft && self.key.is_writable(), "only a draft is saved, and only in a key open for writing");
+        assert!(!self.is_stored() && self.key.is_writable(), "a value is saved once, in a key open for writing");
+        if self.owner == Owner::Nobody {
+            self.start_draft();
+        }
         // SAFETY: the handle is open for writing, and the type's callbacks expect a box from `adopt`.
         // A hidden value has no borrower, and the draft is not used after it has been disposed of.
         unsafe {
@@ -114,7 +139,11 @@ impl<'a, T: Stored> Value<'a, T> {
                 api!(RedisModule_ModuleTypeSetValue(self.key.raw, type_of(T::KIND), self.state.as_ptr().cast()));
             }
         }
-        self.is_draft = false;
+        self.owner = Owner::Key;
+    }
+
+    fn start_draft(&mut self) {
+        (self.state, self.owner) = (adopt(T::default(), self.key.name().bytes()), Owner::Us);
     }
 
     /// Sends `PATTERN.APPLY` to replicas and the AOF, and fires `event` when the key closes.
@@ -138,7 +167,7 @@ impl<'a, T: Stored> Value<'a, T> {
 impl<T: Stored> Drop for Value<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.is_draft {
+        if self.owner == Owner::Us {
             // SAFETY: the draft is ours.
             unsafe { dispose(self.state) };
         }

@@ -52,14 +52,14 @@ impl<'c, T: Stored> One<'c, T> {
     #[inline(always)]
     fn as_stored(key: Key<'c>, opening: Opening) -> Result<Self> {
         let value = Value::<T>::of(key);
-        if value.is_draft() {
+        if !value.is_stored() {
             match value.key().key_type() {
                 KeyType::Missing => {}
                 KeyType::String if opening == Opening::WriteOrString => {}
                 _ => return Err(Error::wrong_type()),
             }
         }
-        Ok(Self { stored_expiry: (!value.is_draft()).then(|| value.get().expiry()), value, staged: None })
+        Ok(Self { stored_expiry: value.is_stored().then(|| value.get().expiry()), value, staged: None })
     }
 
     pub fn name(&self) -> &'c Str {
@@ -72,7 +72,7 @@ impl<'c, T: Stored> One<'c, T> {
 
     /// Whether the key has a value that has not lapsed.
     pub fn exists(&self) -> bool {
-        !self.value.is_draft()
+        self.value.is_stored()
     }
 
     /// What the key holds if that is a string. No effect may be staged then.
@@ -126,8 +126,8 @@ impl<'c, T: Stored> One<'c, T> {
         if let Some(effect) = effect {
             self.value.apply(effect)?;
         }
-        let (is_draft, expiry) = (self.value.is_draft(), self.expiry());
-        if is_draft && self.stored_expiry.is_some() {
+        let (is_new, expiry) = (!self.value.is_stored(), self.expiry());
+        if is_new && self.stored_expiry.is_some() {
             // A replica reads no clock, so it must be told that the lapsed value is gone.
             self.value.announce_deletion();
         }
@@ -137,7 +137,7 @@ impl<'c, T: Stored> One<'c, T> {
             self.value.unlink();
             self.stored_expiry = None;
         } else {
-            if is_draft {
+            if is_new {
                 self.value.save();
                 if T::PROFILE.loss == Loss::GivesWay {
                     evictor::enlist(ctx, self.value.key());
