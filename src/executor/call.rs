@@ -43,11 +43,6 @@ impl<'c> Call<'c> {
         self.inbox.map(|inbox| inbox.since)
     }
 
-    /// The same, as a number from [`crate::upkeep::fence`].
-    pub fn waiting_serial(&self) -> Option<u64> {
-        self.inbox.map(|inbox| inbox.serial)
-    }
-
     /// How often the rule has answered `Again` in this try.
     pub fn round(&self) -> u32 {
         self.rounds.get()

@@ -26,6 +26,12 @@ pub(super) fn whole_number(text: &[u8]) -> Option<u64> {
     if (1..=19).contains(&text.len()) { text.iter().try_fold(0, digit) } else { None }
 }
 
+/// Whether `text` is `keyword` in any case. That must be capital letters alone, so that clearing one bit is exact.
+#[inline(always)]
+pub fn is_keyword(text: &[u8], keyword: &str) -> bool {
+    text.len() == keyword.len() && text.iter().zip(keyword.bytes()).all(|(typed, letter)| typed & !0x20 == letter)
+}
+
 /// The arguments that have not been read yet.
 pub struct Args<'a>(pub &'a [Str]);
 

@@ -19,10 +19,16 @@ impl<const ZERO: bool, const LARGE_BARE: bool> Duration<ZERO, LARGE_BARE> {
     /// The error is what was expected.
     #[inline(always)]
     pub fn read(text: &[u8]) -> std::result::Result<Span, &'static str> {
-        match whole_number(text) {
-            Some(seconds @ 1..1000) => Ok(SECOND * seconds),
-            _ => Self::read_any(text),
-        }
+        let (number, scale) = match text {
+            [number @ .., b's'] => (number, SECOND),
+            [number @ .., b'm'] => (number, MINUTE),
+            [number @ .., b'h'] => (number, HOUR),
+            number => (number, SECOND),
+        };
+        // The commonest forms are valid for every kind of duration, and need no floating point.
+        whole_number(number)
+            .filter(|count| (1..1000).contains(count))
+            .map_or_else(|| Self::read_any(text), |count| Ok(scale * count))
     }
 
     fn read_any(text: &[u8]) -> std::result::Result<Span, &'static str> {

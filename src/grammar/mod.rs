@@ -7,7 +7,7 @@ mod layout;
 mod structure;
 mod values;
 
-pub use self::args::{Args, Syntax};
+pub use self::args::{Args, Syntax, is_keyword};
 pub use self::duration::{LeaseTime, Pause, Period, PeriodOrZero};
 pub use self::layout::lay_out;
 pub(crate) use self::structure::grammar;

@@ -54,7 +54,7 @@ macro_rules! grammar {
 
                 #[inline(always)]
                 fn take(&mut self, word: &[u8], args: &mut Args<'a>) -> Result<bool> {
-                    $($($(if word.eq_ignore_ascii_case(stringify!($word).as_bytes()) {
+                    $($($(if $crate::grammar::is_keyword(word, stringify!($word)) {
                         return <$option_syntax>::take(&mut self.$option, word, stringify!($word), args).map(|()| true);
                     })+)+)*
                     Ok(false $(|| self.$more.take(word, args)?)?)

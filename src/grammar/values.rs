@@ -50,7 +50,7 @@ macro_rules! choice {
             #[inline]
             fn parse(args: &mut $crate::grammar::Args, name: &'static str) -> $crate::error::Result<$value> {
                 let text = args.bytes(name)?;
-                $(if text.eq_ignore_ascii_case(stringify!($word).as_bytes()) {
+                $(if $crate::grammar::is_keyword(text, stringify!($word)) {
                     return Ok($meaning);
                 })+
                 Err($crate::grammar::Args::not_among(name, text, &[$(stringify!($word)),+]))

@@ -4,6 +4,7 @@
 //! XXH3 over the bytes before it, little-endian.
 
 use postcard::experimental::serialized_size;
+use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -32,6 +33,39 @@ pub struct Envelope<'a> {
     body: &'a [u8],
 }
 
+/// Fills a buffer from its start. Unlike postcard's own, it doesn't call `memcpy` for each number.
+struct Writer<'b> {
+    buffer: &'b mut [u8],
+    len: usize,
+}
+
+impl Flavor for Writer<'_> {
+    type Output = usize;
+
+    #[inline(always)]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        *self.buffer.get_mut(self.len).ok_or(postcard::Error::SerializeBufferFull)? = byte;
+        self.len += 1;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        const LONGEST_VARINT: usize = 10;
+        if bytes.len() <= LONGEST_VARINT {
+            return bytes.iter().try_for_each(|&byte| self.try_push(byte));
+        }
+        let room = self.buffer.get_mut(self.len..self.len + bytes.len());
+        room.ok_or(postcard::Error::SerializeBufferFull)?.copy_from_slice(bytes);
+        self.len += bytes.len();
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<usize> {
+        Ok(self.len)
+    }
+}
+
 /// The payload for `message`, written at the start of `buffer`, which grows if it must.
 pub fn seal<'b, T: State>(message: &Message<&T::Effect<'_>>, buffer: &'b mut Vec<u8>) -> &'b [u8] {
     let version = match message {
@@ -41,8 +75,8 @@ pub fn seal<'b, T: State>(message: &Message<&T::Effect<'_>>, buffer: &'b mut Vec
     let content = (version, T::PROFILE.number, message);
     let len = loop {
         let room = buffer.len().saturating_sub(CHECKSUM);
-        match postcard::to_slice(&content, &mut buffer[..room]) {
-            Ok(written) => break written.len(),
+        match postcard::serialize_with_flavor(&content, Writer { buffer: &mut buffer[..room], len: 0 }) {
+            Ok(len) => break len,
             Err(_) => *buffer = vec![0; serialized_size(&content).expect("effects can be encoded") + CHECKSUM],
         }
     };

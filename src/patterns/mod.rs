@@ -22,6 +22,5 @@ pub mod stored;
 mod testing;
 pub mod time;
 pub mod topic;
-pub mod untyped;
 pub mod usage;
 pub mod zone;
