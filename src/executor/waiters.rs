@@ -94,11 +94,13 @@ pub(super) fn park(call: &Call, argv: &[Str], blocked: &Blocked, parse: fn(&[Str
     true
 }
 
-/// Also keeps the keys that the waiter needs from expiring.
+/// Also keeps the keys that the waiter needs from expiring, and has its streams watched.
 fn stand(ctx: &Ctx, blocked: &Blocked) -> Stand {
     for line in &blocked.lines {
-        if line.kind.is_some_and(|kind| kind.profile().waiters == Waiters::NeedTheKey) && line.len(ctx) == 0 {
-            expiry::keep(ctx, line.key);
+        match line.kind.map(|kind| kind.profile().waiters) {
+            Some(Waiters::NeedTheKey) if line.len(ctx) == 0 => expiry::keep(ctx, line.key),
+            Some(_) => {}
+            None => host::watch_streams(ctx),
         }
     }
     let lines = blocked.lines.iter().map(|line| line.name(ctx.db())[..].into()).collect();

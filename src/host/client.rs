@@ -5,10 +5,11 @@ use std::ffi::c_int;
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use redis_module::raw::{RedisModuleBlockedClient, RedisModuleCtx, RedisModuleString};
+use redis_module::raw::{self, RedisModuleBlockedClient, RedisModuleCtx, RedisModuleString};
 
+use super::cluster::decoy_for;
 use super::context::Ctx;
-use super::events::{Event, tell};
+use super::events::{Event, listen_to_streams, tell};
 use super::global::Global;
 use super::string::Str;
 use super::{ERR, OK};
@@ -43,7 +44,9 @@ impl BlockedClient {
         if !ctx.may_block() {
             return None;
         }
-        let mut keys: Vec<_> = keys.into_iter().map(Str::raw).collect();
+        let mut keys = keys.into_iter().peekable();
+        let decoy = keys.peek().filter(|_| declining_is_unsafe()).map(|key| decoy_for(key));
+        let mut keys: Vec<_> = decoy.as_ref().map_or_else(|| keys.map(Str::raw).collect(), |decoy| vec![decoy.raw()]);
         let (start, count, data) = (keys.as_mut_ptr(), c_int::try_from(keys.len()).ok()?, ptr::null_mut());
         // SAFETY: the context is a client's that may block, and the server keeps its own copies of the keys.
         let handle = unsafe {
@@ -97,6 +100,21 @@ impl Drop for BlockedClient {
                 api!(RedisModule_UnblockClient(self.handle, ptr::null_mut()));
             }
         }
+    }
+}
+
+/// When [`signalled`] declines outside a client's command, as after a write from a timer, Redis 7.0
+/// keeps a pointer to that client, and can crash once it is freed. So there clients are blocked on a
+/// decoy, which still gets them the redirects. 7.2 mended that, and also added this function.
+fn declining_is_unsafe() -> bool {
+    // SAFETY: the API contract.
+    unsafe { raw::RedisModule_BlockClientOnKeysWithFlags }.is_none()
+}
+
+/// Makes sure that native writes to streams are reported from now on, for the clients who wait on them.
+pub fn watch_streams(ctx: &Ctx) {
+    if declining_is_unsafe() {
+        listen_to_streams(ctx);
     }
 }
 

@@ -1,5 +1,6 @@
 //! The routing checks that the server can't make for us.
 
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crc16::XMODEM;
@@ -7,8 +8,10 @@ use smallvec::SmallVec;
 
 use super::call::Arg;
 use super::context::Ctx;
-use super::string::Str;
+use super::string::{OwnedStr, Str};
 use crate::error::{Error, Result};
+
+const SLOTS: u16 = 16_384;
 
 /// Fixed when the server starts.
 pub(super) static IS_CLUSTER: AtomicBool = AtomicBool::new(false);
@@ -17,7 +20,21 @@ pub(super) static IS_CLUSTER: AtomicBool = AtomicBool::new(false);
 fn slot_of(key: &[u8]) -> u16 {
     let after_brace = key.iter().position(|&byte| byte == b'{').map(|open| &key[open + 1..]);
     let tag = after_brace.and_then(|rest| Some(&rest[..rest.iter().position(|&byte| byte == b'}')?]));
-    crc16::State::<XMODEM>::calculate(tag.filter(|tag| !tag.is_empty()).unwrap_or(key)) % 16_384
+    crc16::State::<XMODEM>::calculate(tag.filter(|tag| !tag.is_empty()).unwrap_or(key)) % SLOTS
+}
+
+/// A name that no application would use, in the same slot as `key`.
+pub(super) fn decoy_for(key: &Str) -> OwnedStr {
+    fn name(ending: u16) -> Vec<u8> {
+        [&b"\0the pattern module waits\0"[..], &ending.to_be_bytes()].concat()
+    }
+    // The last two bytes of a name can give it any checksum.
+    static ENDINGS: LazyLock<Vec<u16>> = LazyLock::new(|| {
+        let mut endings = vec![0; SLOTS.into()];
+        (0..=u16::MAX).for_each(|ending| endings[usize::from(slot_of(&name(ending)))] = ending);
+        endings
+    });
+    OwnedStr::new(&name(if IS_CLUSTER.load(Relaxed) { ENDINGS[usize::from(slot_of(key.bytes()))] } else { 0 }))
 }
 
 impl Ctx<'_> {

@@ -111,7 +111,7 @@ unsafe extern "C" fn rdb_load<T: Stored>(io: *mut RedisModuleIO, version: c_int)
         let key = (!name.is_null()).then(|| Str::at(&name));
         fence.inspect(|&fence| tell(&ctx, Event::FenceRead(fence)));
         if let Some(key) = key.filter(|_| !IS_LOADING.load(Relaxed)) {
-            tell(&ctx, Event::Arriving { db: api!(RedisModule_GetDbIdFromIO(io)), key });
+            tell(&ctx, Event::Arriving { db: api!(RedisModule_GetDbIdFromIO(io)), key, kind: T::KIND });
         }
         Some(adopt(value, key.map_or(&[], Str::bytes)))
     };
@@ -189,7 +189,7 @@ unsafe extern "C" fn copy<T: Stored>(keys: *mut RedisModuleKeyOptCtx, value: *co
         with_value(value, |value: &T| {
             let name = api!(RedisModule_GetToKeyNameFromOptCtx(keys)).cast_mut();
             let (db, key) = (api!(RedisModule_GetToDbIdFromOptCtx(keys)), Str::at(&name));
-            tell(&Ctx::detached(), Event::Arriving { db, key });
+            tell(&Ctx::detached(), Event::Arriving { db, key, kind: T::KIND });
             adopt(charged::<T, _>(|| value.clone()), key.bytes())
         })
     };

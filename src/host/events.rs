@@ -1,11 +1,11 @@
 //! What happens in the server without a command of ours, told to one listener.
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use redis_module::Context;
-use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent};
+use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent, RedisModuleString};
 use redis_module::server_events::{LoadingSubevent, ServerRole};
 use redis_module_macros::{
     config_changed_event_handler, cron_event_handler, loading_event_handler, role_changed_event_handler,
@@ -39,11 +39,13 @@ pub enum Event<'a> {
     /// A value that left its key seems to live on under a name that the server doesn't tell.
     Renamed(Kind),
     /// `RESTORE` or `COPY` is about to put a value in this key.
-    Arriving { db: i32, key: &'a Str },
+    Arriving { db: i32, key: &'a Str, kind: Kind },
     /// A stored value that was read has this fence.
     FenceRead(u64),
     /// A native command changed a key that this blocked client waits on.
     ClientSignalled(u64),
+    /// The same for a stream, on a server that can't tell each client.
+    StreamChanged(&'a Str),
     /// `CLIENT UNBLOCK` took the client, and the listener must reply. Keys may be opened.
     ClientUnblocked(u64),
     /// The blocked client disconnected, or the server answered it with a redirect or an error.
@@ -122,9 +124,28 @@ unsafe extern "C" fn swapped(raw: *mut RedisModuleCtx, _: RedisModuleEvent, _: u
     }
 }
 
+/// Subscribes to the notifications of streams, the first time that it is called.
+pub(super) fn listen_to_streams(ctx: &Ctx) {
+    unsafe extern "C" fn notified(
+        raw: *mut RedisModuleCtx,
+        _: c_int,
+        _: *const c_char,
+        key: *mut RedisModuleString,
+    ) -> c_int {
+        // SAFETY: the context and the name are this callback's.
+        unsafe { tell_from(raw, Event::StreamChanged(Str::at(&key))) };
+        OK
+    }
+    static IS_LISTENING: AtomicBool = AtomicBool::new(false);
+    if !IS_LISTENING.swap(true, Relaxed) {
+        // SAFETY: the context is live, and the callback matches.
+        unsafe { api!(RedisModule_SubscribeToKeyspaceEvents(ctx.raw, raw::REDISMODULE_NOTIFY_STREAM, Some(notified))) };
+    }
+}
+
 /// Subscribes to the events that `redis_module` lacks, or passes on without their data.
 ///
-/// Not to keyspace notifications, since a subscriber slows down every `DEL` and `SET … EX` on the server.
+/// Not to generic keyspace notifications, since a subscriber slows down every `DEL` and `SET … EX` on the server.
 pub(super) fn listen(ctx: &Ctx, listener: fn(&Ctx, Event)) -> Result {
     LISTENER.set(listener).map_err(|_| Error::new("the module was loaded before"))?;
     IS_REPLICA.store(!ctx.has_flag(raw::REDISMODULE_CTX_FLAGS_MASTER), Relaxed);

@@ -190,20 +190,10 @@ impl<'a> Key<'a> {
     pub(super) fn closed<R>(&mut self, action: impl FnOnce(&'a Ctx<'a>, &'a Str) -> R) -> R {
         self.close();
         let result = action(self.ctx, self.name);
-        self.reopen(self.mode);
-        result
-    }
-
-    /// Trades a handle for reading for one for writing. The key may have expired in between.
-    pub(super) fn reopen_for_writing(&mut self) {
-        self.close();
-        self.reopen(WRITE | NO_TOUCH);
-    }
-
-    fn reopen(&mut self, mode: u32) {
-        let reopened = Self::open(self.ctx, self.name, mode).expect("a key that was just closed is not open");
+        let reopened = Self::open(self.ctx, self.name, self.mode).expect("a key that was just closed is not open");
         // Dropping the closed handle would strike the new one off the list.
         std::mem::forget(std::mem::replace(self, reopened));
+        result
     }
 
     /// Announces after closing, since other modules' listeners may open the key.

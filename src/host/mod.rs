@@ -48,7 +48,7 @@ mod zset;
 pub use self::alloc::{Allocator, prefetch};
 pub use self::call::{Answer, Arg, OwnedAnswer};
 pub use self::chore::{Chore, Next};
-pub use self::client::{BlockedClient, WAITING_CLIENTS};
+pub use self::client::{BlockedClient, WAITING_CLIENTS, watch_streams};
 pub use self::context::Ctx;
 pub use self::events::Event;
 pub use self::footprint::{bytes_of, values_of};

@@ -73,19 +73,6 @@ impl<'a, T: Stored> Value<'a, T> {
         self.key.set_expiry(at);
     }
 
-    /// Makes a key that was opened for reading writable. If it expired meanwhile, the value reads as empty.
-    pub fn reopen_for_writing(&mut self) {
-        // Reopening can free the key's value, so `state` must not point to it then.
-        let was_stored = self.is_stored();
-        if was_stored {
-            self.start_over();
-        }
-        self.key.reopen_for_writing();
-        if let Some(stored) = NonNull::new(self.key.value_pointer::<T>()).filter(|_| was_stored) {
-            (self.state, self.owner) = (stored, Owner::Key);
-        }
-    }
-
     /// Deletes the key, after which the value reads as empty. Neither replicated nor announced.
     pub fn unlink(&mut self) {
         self.start_over();

@@ -3,7 +3,7 @@
 use crate::executor::waiters;
 use crate::host::{self, Ctx, Event};
 use crate::patterns::state::Waiters;
-use crate::upkeep::lines::{self, SCHEDULER};
+use crate::upkeep::lines::{self, Line, SCHEDULER};
 use crate::upkeep::policy::{Eviction, Policy};
 use crate::upkeep::{evictor, expiry, fence, survey};
 
@@ -42,8 +42,12 @@ pub fn handle(ctx: &Ctx, event: Event) {
         }
         // Only these types can have a TTL that is put off or left out, or a place in the evictor's rosters.
         Event::Renamed(kind) if kind.profile().waiters == Waiters::NeedTheKey => survey::request(ctx),
-        Event::Renamed(_) => {}
-        Event::Arriving { db, key } => survey::key_arriving(ctx, db, key),
+        Event::Renamed(kind) => lines::wake_lines_of(ctx, kind),
+        Event::Arriving { db, key, kind } => {
+            survey::key_arriving(ctx, db, key);
+            lines::wake_lines_under(ctx, &Line::of(kind, key).name(db));
+        }
+        Event::StreamChanged(key) => lines::wake_lines_under(ctx, &Line::of_group(key, b"").name(ctx.db())),
         Event::FenceRead(fence) => fence::saw(fence),
         Event::ClientSignalled(ticket) => lines::change(ctx, |scheduler| scheduler.wake_if_first(ticket)),
         Event::ClientUnblocked(ticket) => waiters::client_left(ctx, ticket, true),

@@ -129,8 +129,23 @@ pub fn key_removed(ctx: &Ctx, db: i32, key: &Str, kind: Kind) {
     }
 }
 
+/// For a key that a native command has changed: its one line, or those of all its groups.
+pub fn wake_lines_under(ctx: &Ctx, prefix: &[u8]) {
+    for name in SCHEDULER.with(ctx, |scheduler| scheduler.lines_under(prefix)) {
+        change(ctx, |scheduler| _ = scheduler.wake_line(&name));
+    }
+}
+
+/// For a value that may have been renamed to any key.
+pub fn wake_lines_of(ctx: &Ctx, kind: Kind) {
+    let names = SCHEDULER.with(ctx, |scheduler| scheduler.lines_under(&[]));
+    for name in names.iter().filter(|name| parts_of(name).is_some_and(|(_, its, _)| its == kind)) {
+        wake_lines_under(ctx, name);
+    }
+}
+
 pub fn databases_emptied(ctx: &Ctx, is_emptied: &dyn Fn(i32) -> bool) {
-    let names = SCHEDULER.with(ctx, |scheduler| scheduler.line_names());
+    let names = SCHEDULER.with(ctx, |scheduler| scheduler.lines_under(&[]));
     for name in names.iter().filter(|name| name.first_chunk().is_some_and(|&db| is_emptied(i32::from_be_bytes(db)))) {
         change(ctx, |scheduler| lose_key(scheduler, name, parts_of(name).map(|(_, kind, _)| kind)));
     }

@@ -189,10 +189,7 @@ impl<'c, T: Stored> KeySet<'c> for One<'c, T> {
     #[inline(always)]
     fn commit(&mut self, call: &Call, event: &'static CStr) -> Result {
         let Some((effect, _)) = self.staged.take() else { return Ok(()) };
-        if !self.value.key().is_writable() {
-            self.value.reopen_for_writing();
-            self.stored_expiry = self.stored_expiry.filter(|_| self.value.key().key_type() != KeyType::Missing);
-        }
+        assert!(self.value.key().is_writable(), "a rule staged an effect on a key that it opened for reading");
         self.apply(Some(&effect), false, call.ctx, event)
     }
 }

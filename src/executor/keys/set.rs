@@ -11,7 +11,7 @@ pub enum Opening {
     Write,
     /// The same, but a key may hold a string, which [`super::One::string`] gives.
     WriteOrString,
-    /// Counts as a keyspace hit or miss. A key is opened again if an effect is committed to it.
+    /// Counts as a keyspace hit or miss. No effect may be staged.
     Read,
 }
 

@@ -11,6 +11,7 @@
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::rc::Rc;
 
 use super::lease::TokenId;
@@ -97,8 +98,10 @@ impl Scheduler {
         self.line(name).next().is_none_or(|&first| first >= ticket)
     }
 
-    pub fn line_names(&self) -> Vec<LineName> {
-        self.lines.keys().cloned().collect()
+    /// The lines whose names start with `prefix`.
+    pub fn lines_under(&self, prefix: &[u8]) -> Vec<LineName> {
+        let names = self.lines.range::<[u8], _>((Bound::Included(prefix), Bound::Unbounded)).map(|(name, _)| name);
+        names.take_while(|name| name.starts_with(prefix)).cloned().collect()
     }
 
     pub fn join(&mut self, ticket: Ticket, until: Time, token: Option<TokenId>, stand: Stand) {

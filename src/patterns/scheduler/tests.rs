@@ -262,6 +262,6 @@ proptest! {
             prop_assert!(world.now < START + Span(3000), "somebody is deadlocked or starved");
         }
         prop_assert_eq!(world.scheduler.len(), 0);
-        prop_assert!(world.scheduler.line_names().is_empty());
+        prop_assert!(world.scheduler.lines_under(&[]).is_empty());
     }
 }

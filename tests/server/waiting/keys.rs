@@ -87,6 +87,36 @@ fn a_lock_emptied_for_a_waiter_who_leaves_goes_from_the_replica_too() {
 }
 
 #[test]
+fn a_worker_wakes_for_a_queue_that_a_native_command_puts_in_place() {
+    let server = Server::start();
+    let mut c = server.client();
+    for arrival in ["RENAME other q", "COPY other q"] {
+        c.all(["FLUSHALL", "PATTERN.QUEUEPUSH other job"]);
+        let mut worker = server.waiter("PATTERN.QUEUEPOP q WAIT 1h");
+        c.run(arrival).ok();
+        assert_eq!(worker.receive()[0][1], "job", "{arrival}");
+    }
+}
+
+/// Redis 7.0 would keep a pointer to the second waiter, and use it in a timer after it has been freed.
+#[test]
+fn a_waiter_can_be_killed_after_another_waiter_has_created_its_key() {
+    let server = Server::with(&["appendonly yes"]);
+    let mut c = server.client();
+    for _ in 0..20 {
+        c.all(["FLUSHALL", "PATTERN.LOCK b 1h TOKEN t"]);
+        let mut first = server.waiter("PATTERN.LOCKALL 2 a b 1h WAIT 1h TOKEN u");
+        let _second = server.waiter("PATTERN.LOCK a 1h WAIT 1h");
+        c.run("PATTERN.RELEASE b t");
+        assert_eq!(first.receive()[0], "u");
+        c.run("CLIENT KILL TYPE normal").ok();
+        let mut next = server.waiter("PATTERN.LOCKALL 2 a b 1h WAIT 1h TOKEN v");
+        c.run("PATTERN.RELEASEALL 2 a b u");
+        assert_eq!(next.receive()[0], "v");
+    }
+}
+
+#[test]
 fn a_key_that_moves_or_is_saved_leaves_its_waiters_time_behind() {
     let server = Server::start();
     let mut c = server.client();
