@@ -135,6 +135,7 @@ fn the_application_acls_allow_the_patterns_and_deny_apply() {
 #[test]
 fn every_link_leads_somewhere() {
     let anchor = |heading: &str| heading.to_lowercase().replace([',', '`'], "").replace(' ', "-");
+    let mut broken = Vec::new();
     for (path, text) in pages() {
         for link in text.split("](").skip(1).map(|rest| rest.split_once(')').unwrap().0) {
             let (file, wanted) = link.split_once('#').unwrap_or((link, ""));
@@ -143,7 +144,10 @@ fn every_link_leads_somewhere() {
                 let text = fs::read_to_string(&target).unwrap();
                 text.lines().filter_map(|line| line.split_once("# ")).any(|(_, heading)| anchor(heading) == wanted)
             };
-            assert!(target.exists() && (wanted.is_empty() || has_anchor()), "{}: {link}", path.display());
+            if !(target.exists() && (wanted.is_empty() || has_anchor())) {
+                broken.push(format!("{}: {link}", path.display()));
+            }
         }
     }
+    assert_eq!(broken, [""; 0]);
 }
