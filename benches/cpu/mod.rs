@@ -78,7 +78,7 @@ pub fn headline(options: &Options) -> Vec<Table> {
         let with_aof = is_logged.then(|| time_on(&mut logged, ", AOF")).map(|(warm, mixed)| mixed.unwrap_or(warm));
         let cells = [
             micros(warm.module()),
-            ratio(&warm, Role::Floor),
+            warm.against(Role::Plainer).map_or_else(|| ratio(&warm, Role::Floor), |ratio| format!("{ratio:.2}†")),
             ratio(&warm, Role::Rival),
             ratio(&warm, Role::Bare),
             mixed.map_or("-".into(), |costs| micros(costs.module())),

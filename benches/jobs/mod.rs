@@ -40,6 +40,8 @@ pub enum Role {
     Bare,
     /// The native commands that do least for the job, without its guarantees.
     Floor,
+    /// A floor that calls the module itself, without the feature that is being timed.
+    Plainer,
     Rival,
 }
 
@@ -55,6 +57,8 @@ pub struct Contender {
     pub role: Role,
     pub goal: Option<Goal>,
     pub setup: Option<Setup>,
+    /// How many items the set-up stores.
+    items: usize,
     pub steps: Vec<Step>,
 }
 
@@ -73,7 +77,16 @@ pub struct Job {
 }
 
 fn contender<const N: usize>(name: &'static str, role: Role, steps: [(&str, Check); N]) -> Contender {
-    Contender { name, role, goal: None, setup: None, steps: steps.map(|(text, check)| (text.into(), check)).into() }
+    let is_plainer = role == Role::Floor && steps.iter().any(|(text, _)| text.starts_with("PATTERN."));
+    let role = if is_plainer { Role::Plainer } else { role };
+    Contender {
+        name,
+        role,
+        goal: None,
+        setup: None,
+        items: 0,
+        steps: steps.map(|(text, check)| (text.into(), check)).into(),
+    }
 }
 
 fn module<const N: usize>(steps: [(&str, Check); N]) -> Contender {
@@ -100,7 +113,7 @@ fn rival<const N: usize>(name: &'static str, steps: [(&str, Check); N]) -> Conte
 impl Job {
     /// Such a job takes seconds to set up, so the shorter passes leave it out.
     pub fn has_a_million(&self) -> bool {
-        self.name.contains("million") || self.name.contains("1000000")
+        self.contenders[0].items > 900_000
     }
 
     fn creating(self) -> Self {
@@ -125,7 +138,7 @@ impl Contender {
     fn after(self, keys: usize, times: usize, statement: &str) -> Self {
         let statement = statement.to_owned();
         let setup = move |client: &mut Client, prefix: &str| fill(client, prefix, keys, times, &statement);
-        Self { setup: Some(Box::new(setup)), ..self }
+        Self { setup: Some(Box::new(setup)), items: keys * times, ..self }
     }
 }
 
