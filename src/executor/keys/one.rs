@@ -70,11 +70,6 @@ impl<'c, T: Stored> One<'c, T> {
         Line::of(T::KIND, self.name())
     }
 
-    /// Whether the key has a value that has not lapsed.
-    pub fn exists(&self) -> bool {
-        self.value.is_stored()
-    }
-
     /// What the key holds if that is a string. No effect may be staged then.
     #[inline(always)]
     pub fn string(&self) -> Option<&[u8]> {
