@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use jiff::tz::TimeZone;
 use redis_module::raw;
 
 use super::args::{Args, Syntax, whole_number};
@@ -9,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::host::{Argument, ArgumentKind, Str};
 use crate::patterns::lease::MAX_LABEL;
 use crate::patterns::time::MAX_INTEGER;
+use crate::patterns::zone;
 
 /// The most rows, jobs, tokens or members in one call.
 pub const MAX_PAGE: u64 = 10_000;
@@ -93,6 +95,10 @@ value! {
             Some(sign * whole_number(digits).filter(|&number| number <= MAX_INTEGER)?.cast_signed())
         })
     }
+}
+
+value! {
+    pub ZoneName: TimeZone, String, |args, name| args.parsed(name, "an IANA name, such as Europe/Paris", zone::find)
 }
 
 pub struct Within<const MIN: u64, const MAX: u64>;

@@ -25,14 +25,14 @@ pub struct Token([u8; 32]);
 impl Token {
     pub fn new(bits: u128) -> Self {
         let mut text = [0; 32];
-        hex::encode_to_slice(bits.to_be_bytes(), &mut text).expect("16 bytes are 32 digits");
+        const_hex::encode_to_slice(bits.to_be_bytes(), &mut text).expect("16 bytes are 32 digits");
         Self(text)
     }
 
     /// The bits that `text` was made from, if it has the form of a token.
     pub fn bits(text: &[u8]) -> Option<u128> {
         let mut bytes = [0; 16];
-        hex::decode_to_slice(text, &mut bytes).ok()?;
+        const_hex::decode_to_slice(text, &mut bytes).ok()?;
         Some(u128::from_be_bytes(bytes))
     }
 

@@ -11,12 +11,11 @@ use crate::error::{Error, Result};
 use crate::executor::{Call, Decision, Names, One, Rule, command};
 use crate::grammar::{
     Args, Bytes, Counted, Flag, INSERTS, KeyName, Label, MAX_PAGE, Pause, Period, Positive, Signed, Syntax, UPDATES,
-    grammar, value,
+    ZoneName, grammar,
 };
 use crate::host::{Argument, Str};
 use crate::patterns::queue::{BadCron, JobOptions, MAX_CRON, MAX_SCHEDULE_ID, PushRefusal, Queue, Seqs, Timing};
 use crate::patterns::time::Span;
-use crate::patterns::zone;
 
 grammar! {
     struct RunOptions {
@@ -175,10 +174,6 @@ impl<'c> Rule<'c> for QueuePushMany<'_> {
         call.reply().array(seqs.len());
         seqs.iter().for_each(|&seq| call.reply().bytes(itoa::Buffer::new().format(seq).as_bytes()));
     }
-}
-
-value! {
-    ZoneName: TimeZone, String, |args, name| args.parsed(name, "an IANA name, such as Europe/Paris", zone::find)
 }
 
 command! {

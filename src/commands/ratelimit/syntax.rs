@@ -2,23 +2,16 @@
 
 use std::marker::PhantomData;
 
-use jiff::tz::TimeZone;
-
 use crate::error::{Error, Result};
 use crate::grammar::{Args, Period, PeriodOrZero, Syntax, Within, choice, value};
 use crate::host::{Argument, ArgumentKind, Str};
 use crate::patterns::ratelimit::{Algo, Receipt, Window};
 use crate::patterns::time::MAX_INTEGER;
-use crate::patterns::zone;
 
 pub type Units = Within<0, MAX_INTEGER>;
 
 choice! {
     pub AlgoName: Algo { SLIDING => Algo::Sliding, FIXED => Algo::Fixed, APPROX => Algo::Approx, GCRA => Algo::Gcra }
-}
-
-value! {
-    pub CalendarZone: TimeZone, String, |args, name| args.parsed(name, "an IANA name, such as Europe/Paris", zone::find)
 }
 
 value! {

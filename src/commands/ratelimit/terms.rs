@@ -2,9 +2,9 @@
 
 use smallvec::SmallVec;
 
-use super::syntax::{AlgoName, CalendarZone, Item, Items, PerLimit, Quota, Units};
+use super::syntax::{AlgoName, Item, Items, PerLimit, Quota, Units};
 use crate::error::{Error, Quoted, Result};
-use crate::grammar::{Flag, PeriodOrZero, grammar};
+use crate::grammar::{Flag, PeriodOrZero, ZoneName, grammar};
 use crate::patterns::ratelimit::{Algo, Keys, Limit, MAX_LOG_ENTRIES, Mode, Window};
 use crate::patterns::time::Span;
 
@@ -14,7 +14,7 @@ grammar! {
         [BURST burst: PerLimit<Units>]
         [COST cost: PerLimit<Units>]
         [PENALTY penalty as duration: PerLimit<PeriodOrZero>]
-        [ZONE zone as name: CalendarZone]
+        [ZONE zone as name: ZoneName]
         [RECEIPT receipt: Flag]
     }
 }

@@ -14,13 +14,14 @@ impl Cursor {
     pub fn encode((score, member): Position) -> Vec<u8> {
         let mut text = vec![0; 2 * (size_of::<f64>() + member.len())];
         let (head, tail) = text.split_at_mut(2 * size_of::<f64>());
-        let written = hex::encode_to_slice(score.to_be_bytes(), head).and(hex::encode_to_slice(member, tail));
+        let written =
+            const_hex::encode_to_slice(score.to_be_bytes(), head).and(const_hex::encode_to_slice(member, tail));
         written.expect("a byte is two digits");
         text
     }
 
     pub fn decode(text: &[u8]) -> Option<Self> {
-        let bytes = hex::decode(text).ok()?;
+        let bytes = const_hex::decode(text).ok()?;
         let (score, member) = bytes.split_first_chunk()?;
         let score = f64::from_be_bytes(*score);
         (!score.is_nan()).then(|| Self { score, member: member.into() })

@@ -50,13 +50,13 @@ impl Receipt {
         let mut buffer: SmallVec<[u8; 80]> = smallvec![0; 1 + self.0.len() * LONGEST_LINE];
         let bytes = postcard::to_slice(&self.0, &mut buffer).expect("the buffer holds the longest lines");
         let mut text = smallvec![0; 2 * bytes.len()];
-        hex::encode_to_slice(bytes, &mut text).expect("a byte is two digits");
+        const_hex::encode_to_slice(bytes, &mut text).expect("a byte is two digits");
         Some(text)
     }
 
     pub fn parse(text: &[u8]) -> Option<Self> {
         let mut bytes: SmallVec<[u8; 80]> = smallvec![0; text.len().min(LONGEST_TEXT) / 2];
-        hex::decode_to_slice(text, &mut bytes).ok()?;
+        const_hex::decode_to_slice(text, &mut bytes).ok()?;
         let (lines, rest) = postcard::take_from_bytes(&bytes).ok()?;
         Some(Self(lines)).filter(|receipt| rest.is_empty() && !receipt.0.is_empty())
     }
