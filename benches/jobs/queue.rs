@@ -79,18 +79,16 @@ fn tied(label: &str, option: &str, payload: &str) -> Job {
     Job { members: 100_000, weight: 2, ..job(&format!("job cycle in 100,000 {label}"), 1, contenders) }
 }
 
-/// An operation must finish its own jobs, so it ends with an acknowledgement that a worker would send with a pop.
+/// The last pop only acknowledges, where a worker's would also take the next batch.
 fn batched() -> Job {
     let fifty: Check = |reply| reply.items().len() == 50;
-    let push = format!("PATTERN.QUEUEPUSHMANY $k 50{}", " $v".repeat(50));
     let ours = module([
-        (&push, fifty),
-        (&push, fifty),
+        (&format!("PATTERN.QUEUEPUSHMANY $k 50{}", " $v".repeat(50)), fifty),
         ("PATTERN.QUEUEPOP $k COUNT 50", fifty),
-        ("PATTERN.QUEUEPOP $k COUNT 50 ACK 50 $T", fifty),
-        ("PATTERN.QUEUEACK $k $T", |reply| reply.int() == 50),
+        ("PATTERN.QUEUEPOP $k COUNT 50 ACK 50 $T", |reply| reply.items().is_empty()),
     ]);
-    let steps = ["LPUSH $k $v", "RPOP $k"].into_iter().flat_map(|step| vec![(step.into(), done as Check); 100]);
+    let steps = ["LPUSH $k $v", "RPOP $k"].into_iter().flat_map(|step| vec![(step.into(), done as Check); 50]);
     let native = Contender { steps: steps.collect(), ..floor("LPUSH, RPOP", []).at_most(1.0) };
-    Job { weight: 100, ..job("100 jobs in batches of 50", 1, [ours, native]) }
+    // A greater weight would shorten the pipeline, at the cost of the native commands.
+    Job { weight: 10, ..job("50 jobs in one batch", 1, [ours, native]) }
 }

@@ -2,10 +2,10 @@
 
 use serde_bytes::Bytes;
 
-use super::effect::{Delivery, Effect, JobRecord, Move, Phase, Progress, Seq, Tick, Ties};
+use super::effect::{Delivery, Effect, JobPhase, JobProgress, JobRecord, Move, RepeatRecord, Seq, Tick, Ties};
 use super::job::Job;
 use super::repeats::{MAX_SCHEDULE_ID, Repeat};
-use super::store::{Extras, Queue};
+use super::store::{Queue, QueueExtras};
 use crate::patterns::ratelimit::Log;
 use crate::patterns::sorted::Keyed;
 use crate::patterns::state::{Invalid, require};
@@ -34,7 +34,7 @@ impl Queue {
             Effect::MoveAll(moves) => moves.iter().for_each(|one| self.shift(one)),
             Effect::Retry(seqs) => seqs.iter().for_each(|&seq| {
                 self.change(seq, |job| {
-                    (job.phase, job.at, job.attempts) = (Phase::Ready, Time::ZERO, 0);
+                    (job.phase, job.at, job.attempts) = (JobPhase::Ready, Time::ZERO, 0);
                     rejoin(job);
                 });
             }),
@@ -69,7 +69,8 @@ impl Queue {
                     }
                 });
             }
-            &Effect::Repeat { ref template, group, ref timing, next, last_dead } => {
+            Effect::Repeat(record) => {
+                let RepeatRecord { ref template, group, ref timing, next, last_dead } = **record;
                 let ties = Ties { group, ..Ties::default() };
                 template.check().and(ties.check())?;
                 require(template.id.len() <= MAX_SCHEDULE_ID, "a schedule's id is too long")?;
@@ -102,7 +103,7 @@ impl Queue {
         require(new.all(|seq| seq <= MAX_INTEGER && last.replace(seq) < Some(seq)), "its jobs are out of order")
     }
 
-    fn metered(&mut self) -> Result<&mut Extras, Invalid> {
+    fn metered(&mut self) -> Result<&mut QueueExtras, Invalid> {
         self.extras.as_deref_mut().filter(|extras| extras.settings.rate_limit > 0).ok_or(Invalid("it has no rate"))
     }
 
@@ -113,14 +114,14 @@ impl Queue {
     fn deliver(&mut self, &Delivery { ref due, until, ref taken }: &Delivery) {
         for &seq in due {
             self.change(seq, |job| {
-                let since = if job.phase == Phase::Leased { job.return_time(job.at) } else { job.at };
-                (job.phase, job.at) = (Phase::Ready, since);
+                let since = if job.phase == JobPhase::Leased { job.return_time(job.at) } else { job.at };
+                (job.phase, job.at) = (JobPhase::Ready, since);
             });
         }
         for &(seq, token) in taken {
             self.change(seq, |job| {
                 let attempts = job.attempts.saturating_add(1);
-                job.set_progress(Progress { phase: Phase::Leased, at: until, attempts, token });
+                job.set_progress(JobProgress { phase: JobPhase::Leased, at: until, attempts, token });
                 if let Some(tied) = job.tied_mut() {
                     tied.rerun = None;
                 }
@@ -132,7 +133,7 @@ impl Queue {
         let extras = self.extras.as_mut()?;
         let repeat = extras.repeats.remove(tick.repeat)?;
         let run = tick.run.map(|seq| {
-            let (id, progress) = (repeat.run_id(), Progress::new(Phase::Ready, repeat.next));
+            let (id, progress) = (repeat.run_id(), JobProgress::new(JobPhase::Ready, repeat.next));
             let record = JobRecord { seq, id: Bytes::new(&id), progress, ..repeat.template.record() };
             Job::new(&record, Some(&Ties { is_run: true, ..repeat.template.ties() }))
         });

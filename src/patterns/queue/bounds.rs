@@ -1,7 +1,7 @@
 //! A queue's settings, and how many jobs they let out.
 
 use super::effect::{Effect, QueueSettings};
-use super::store::{Extras, Queue};
+use super::store::{Queue, QueueExtras};
 use super::timelines::through;
 use crate::patterns::ratelimit::Log;
 use crate::patterns::state::Invalid;
@@ -41,7 +41,7 @@ impl Queue {
     }
 }
 
-impl Extras {
+impl QueueExtras {
     /// Deliveries from more than a window ahead were timed by a wrong clock, and would stop the queue until then.
     fn clock_was_set_back(&self, now: Time) -> bool {
         self.deliveries.newest().is_some_and(|newest| newest > now + self.settings.rate_window)

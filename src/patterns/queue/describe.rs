@@ -3,7 +3,7 @@
 use super::effect::Timing;
 use super::job::{Job, JobState};
 use super::repeats::Repeat;
-use super::store::{Extras, Queue};
+use super::store::{Queue, QueueExtras};
 use super::timelines::through;
 use crate::patterns::state::{Field, Fields};
 use crate::patterns::time::Time;
@@ -12,7 +12,7 @@ impl Queue {
     /// A tick that has come counts as a ready job, so that a queue with no workers shows its backlog.
     pub(super) fn summary(&self, now: Time) -> Fields<'_> {
         let (lines, settings) = (&self.timelines, self.settings());
-        let extra = |count: &dyn Fn(&Extras) -> usize| self.extras.as_deref().map_or(0, count);
+        let extra = |count: &dyn Fn(&QueueExtras) -> usize| self.extras.as_deref().map_or(0, count);
         let ready =
             self.ready.len() + extra(&|extras| extras.groups.ready()) + lines.pending.count_through(through(now));
         let (leased, dead) = (lines.live_leases(now), lines.doomed.count_through(through(now)));

@@ -40,7 +40,7 @@ pub enum Effect<'a> {
     Amend {
         seq: Seq,
         priority: i64,
-        progress: Progress,
+        progress: JobProgress,
         /// Whether the job goes to the end of its sequence.
         rejoins: bool,
         reason: Option<&'a Bytes>,
@@ -51,13 +51,7 @@ pub enum Effect<'a> {
         rerun: Option<Time>,
     },
     /// Creates a schedule, or overwrites the one with its template's number.
-    Repeat {
-        template: JobRecord<'a>,
-        group: &'a Bytes,
-        timing: Timing,
-        next: Time,
-        last_dead: Option<Seq>,
-    },
+    Repeat(Box<RepeatRecord<'a>>),
     Ticks(Vec<Tick>),
     Configure(QueueSettings),
     /// Restores part of the log of deliveries.
@@ -72,13 +66,13 @@ impl Effect<'_> {
         }
     }
 
-    /// How many jobs it sets to [`Phase::Dead`].
+    /// How many jobs it sets to [`JobPhase::Dead`].
     pub fn burials(&self) -> usize {
         match self {
-            Self::Move(Move { phase, .. }) | Self::Amend { progress: Progress { phase, .. }, .. } => {
-                usize::from(*phase == Phase::Dead)
+            Self::Move(Move { phase, .. }) | Self::Amend { progress: JobProgress { phase, .. }, .. } => {
+                usize::from(*phase == JobPhase::Dead)
             }
-            Self::MoveAll(moves) => moves.iter().filter(|one| one.phase == Phase::Dead).count(),
+            Self::MoveAll(moves) => moves.iter().filter(|one| one.phase == JobPhase::Dead).count(),
             _ => 0,
         }
     }
@@ -95,14 +89,14 @@ pub struct Delivery {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Move {
     pub seq: Seq,
-    pub phase: Phase,
+    pub phase: JobPhase,
     pub at: Time,
 }
 
 impl Move {
     /// To ready if `due` has come, and else to delayed.
     pub fn waiting(seq: Seq, due: Time, now: Time) -> Self {
-        Self { seq, phase: if due <= now { Phase::Ready } else { Phase::Delayed }, at: due }
+        Self { seq, phase: if due <= now { JobPhase::Ready } else { JobPhase::Delayed }, at: due }
     }
 }
 
@@ -117,7 +111,7 @@ pub struct Tick {
 /// What last happened to a job. What that means now depends on the clock, so a lease can run out
 /// and a job can die without a write.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Phase {
+pub enum JobPhase {
     /// Since `at`, or since its push if that is 0.
     Ready,
     /// Due at `at`.
@@ -129,17 +123,17 @@ pub enum Phase {
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Progress {
-    pub phase: Phase,
+pub struct JobProgress {
+    pub phase: JobPhase,
     pub at: Time,
     pub attempts: u32,
     /// The latest token, which can acknowledge the job wherever it is.
     pub token: TokenId,
 }
 
-impl Progress {
+impl JobProgress {
     /// A job that has not been tried.
-    pub fn new(phase: Phase, at: Time) -> Self {
+    pub fn new(phase: JobPhase, at: Time) -> Self {
         Self { phase, at, attempts: 0, token: TokenId::default() }
     }
 }
@@ -151,7 +145,7 @@ pub struct JobRecord<'a> {
     pub priority: i64,
     pub tries: u32,
     pub backoff: Span,
-    pub progress: Progress,
+    pub progress: JobProgress,
     /// Empty if the job was given none.
     #[serde(borrow)]
     pub id: &'a Bytes,
@@ -186,6 +180,16 @@ impl Ties<'_> {
         let texts = [self.group, self.sequence, self.reason];
         require(texts.iter().all(|text| text.len() <= MAX_LABEL), "a job's group, sequence or reason is too long")
     }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RepeatRecord<'a> {
+    #[serde(borrow)]
+    pub template: JobRecord<'a>,
+    pub group: &'a Bytes,
+    pub timing: Timing,
+    pub next: Time,
+    pub last_dead: Option<Seq>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::effect::Seqs;
-use super::job::{NameHash, Rank, Urgency};
+use super::job::{JobRank, NameHash, Urgency};
 use super::timelines::Filing;
 use crate::patterns::sorted::{Keyed, Score, Sorted};
 use crate::patterns::state::Mover;
@@ -17,10 +17,10 @@ use crate::patterns::state::Mover;
 const RUNS_RELOCATED: usize = 8;
 
 /// One group's ready jobs.
-pub type ReadyJobs = Sorted<Rank>;
+pub type ReadyJobs = Sorted<JobRank>;
 
 #[derive(Clone)]
-struct Group {
+struct GroupJobs {
     name: NameHash,
     jobs: usize,
     leases: u64,
@@ -29,14 +29,14 @@ struct Group {
     turn: u64,
 }
 
-impl Keyed for Group {
+impl Keyed for GroupJobs {
     type Key = NameHash;
     fn key(&self) -> NameHash {
         self.name
     }
 }
 
-impl Group {
+impl GroupJobs {
     fn offer(&self) -> Option<Offer> {
         let &(urgency, _) = self.ready.first()?;
         Some(Offer { urgency, turn: self.turn, group: self.name, leases: self.leases })
@@ -118,8 +118,8 @@ impl Turns {
     }
 }
 
-#[inline]
-pub fn rerank(ready: &mut ReadyJobs, old: Option<Rank>, new: Option<Rank>) {
+#[inline(always)]
+pub fn rerank(ready: &mut ReadyJobs, old: Option<JobRank>, new: Option<JobRank>) {
     if let Some(rank) = old {
         ready.remove(rank).expect("a ready job is ranked");
     }
@@ -131,7 +131,7 @@ pub fn rerank(ready: &mut ReadyJobs, old: Option<Rank>, new: Option<Rank>) {
 /// The jobs without a group are one more group, whose ready jobs the queue itself keeps.
 #[derive(Clone, Default)]
 pub struct Groups {
-    named: Sorted<Group>,
+    named: Sorted<GroupJobs>,
     /// One for each named group that has a ready job.
     offers: Sorted<Offer, u64>,
     turns: Turns,
@@ -155,7 +155,7 @@ impl Groups {
             return self.turns.refile(ungrouped, &mut self.ungrouped_turn, before, after);
         };
         if before.is_none() && self.named.get(name).is_none() {
-            self.named.insert(Group { name, jobs: 0, leases: 0, ready: ReadyJobs::default(), turn: 0 });
+            self.named.insert(GroupJobs { name, jobs: 0, leases: 0, ready: ReadyJobs::default(), turn: 0 });
         }
         let leases = |filing: Option<&Filing>| u64::from(filing.is_some_and(Filing::is_leased));
         let changed = self.named.update(name, |group| {
@@ -216,7 +216,7 @@ impl Groups {
     }
 
     pub fn relocate_run(&mut self, mover: &mut impl Mover, run: usize) {
-        self.named.relocate_run(mover, run, |mover, Group { ready, .. }| {
+        self.named.relocate_run(mover, run, |mover, GroupJobs { ready, .. }| {
             (0..ready.runs().min(RUNS_RELOCATED)).for_each(|run| ready.relocate_run(mover, run, |_, _| ()));
         });
         self.offers.relocate_run(mover, run, |_, _| ());

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use serde_bytes::Bytes;
 
-use super::effect::{JobRecord, Phase, Progress, Seq, Ties};
+use super::effect::{JobPhase, JobProgress, JobRecord, Seq, Ties};
 use crate::patterns::lease::TokenId;
 use crate::patterns::sorted::{Keyed, Score};
 use crate::patterns::state::Mover;
@@ -16,7 +16,7 @@ use crate::patterns::time::{HOUR, PackedSpan, Span, Stamp, Time};
 /// Sorts higher priorities first.
 pub type Urgency = Reverse<i64>;
 /// The order in which a group's ready jobs are handed out.
-pub type Rank = (Urgency, Seq);
+pub type JobRank = (Urgency, Seq);
 
 /// Stands for a name in an index. It is keyed at random, so that nobody can choose names that
 /// collide, and never stored. Two groups or sequences that collided by chance would act as one.
@@ -48,7 +48,7 @@ pub enum JobState {
     Dead,
 }
 
-/// 64 bytes, with [`Progress`] laid out flat to leave no padding.
+/// 64 bytes, with [`JobProgress`] laid out flat to leave no padding.
 #[derive(Clone)]
 pub struct Job {
     pub seq: Seq,
@@ -59,9 +59,14 @@ pub struct Job {
     pub attempts: u32,
     pub tries: u32,
     backoff: PackedSpan,
-    id_len: u16,
-    pub(super) phase: Phase,
+    /// The length of its given id, and [`HELD`].
+    id_len_and_held: u16,
+    pub(super) phase: JobPhase,
 }
+
+/// Set while an earlier job of the job's sequence is unfinished. It is not among the ties, so that a
+/// search through many jobs follows no pointers.
+const HELD: u16 = 1 << 15;
 
 /// The bytes are the id that the job was given, its group, its sequence and its payload.
 #[derive(Clone)]
@@ -79,8 +84,6 @@ pub(super) struct Tied {
     pub sequence: Option<NameHash>,
     /// 0 while the job is not in a sequence, as a dead letter never is.
     pub ticket: u64,
-    /// Whether an earlier job of its sequence is unfinished.
-    pub is_held: bool,
     pub is_run: bool,
     pub rerun: Option<Time>,
     pub reason: Box<[u8]>,
@@ -100,7 +103,7 @@ pub struct ReadySince(pub Time);
 impl Score<Job> for ReadySince {
     fn of(job: &Job) -> Self {
         Self(match job.at {
-            _ if job.phase != Phase::Ready || job.is_held() => Time(u64::MAX),
+            _ if job.phase != JobPhase::Ready || job.is_held() => Time(u64::MAX),
             Time::ZERO => job.pushed_at(),
             at => at,
         })
@@ -122,16 +125,15 @@ impl Job {
                     group: named(group),
                     sequence: is_run.then(schedule).or_else(|| named(sequence)),
                     ticket,
-                    is_held: false,
                     is_run,
                     rerun,
                     reason: reason[..].into(),
                 }))
             }
         };
-        let Progress { phase, at, attempts, token } = progress;
-        let (backoff, id_len) = (PackedSpan::new(backoff), id.len() as u16);
-        Self { seq, priority, body, at, token, attempts, tries, backoff, id_len, phase }
+        let JobProgress { phase, at, attempts, token } = progress;
+        let (backoff, id_len_and_held) = (PackedSpan::new(backoff), id.len() as u16);
+        Self { seq, priority, body, at, token, attempts, tries, backoff, id_len_and_held, phase }
     }
 
     pub fn record(&self) -> JobRecord<'_> {
@@ -142,7 +144,7 @@ impl Job {
 
     pub fn ties(&self) -> Ties<'_> {
         let Some(tied) = self.tied() else { return Ties::default() };
-        let (group, sequence) = tied.bytes[self.id_len.into()..self.payload_start()].split_at(tied.group_len.into());
+        let (group, sequence) = tied.bytes[self.id_len()..self.payload_start()].split_at(tied.group_len.into());
         let (&Tied { ticket, is_run, rerun, .. }, reason) = (tied, Bytes::new(&tied.reason));
         Ties { group: Bytes::new(group), sequence: Bytes::new(sequence), ticket, is_run, rerun, reason }
     }
@@ -177,16 +179,20 @@ impl Job {
         }
     }
 
+    fn id_len(&self) -> usize {
+        (self.id_len_and_held & !HELD).into()
+    }
+
     fn payload_start(&self) -> usize {
-        (self.id_len + self.tied().map_or(0, |tied| tied.group_len + tied.sequence_len)).into()
+        self.id_len() + self.tied().map_or(0, |tied| usize::from(tied.group_len + tied.sequence_len))
     }
 
     pub fn given_id(&self) -> &[u8] {
-        &self.bytes()[..self.id_len.into()]
+        &self.bytes()[..self.id_len()]
     }
 
     pub fn id<'a>(&'a self, digits: &'a mut itoa::Buffer) -> &'a [u8] {
-        if self.id_len == 0 { digits.format(self.seq).as_bytes() } else { self.given_id() }
+        if self.id_len() == 0 { digits.format(self.seq).as_bytes() } else { self.given_id() }
     }
 
     pub fn payload(&self) -> &[u8] {
@@ -200,12 +206,12 @@ impl Job {
         self.set_progress(record.progress);
     }
 
-    pub(super) fn progress(&self) -> Progress {
-        Progress { phase: self.phase, at: self.at, attempts: self.attempts, token: self.token }
+    pub(super) fn progress(&self) -> JobProgress {
+        JobProgress { phase: self.phase, at: self.at, attempts: self.attempts, token: self.token }
     }
 
-    pub(super) fn set_progress(&mut self, progress: Progress) {
-        Progress { phase: self.phase, at: self.at, attempts: self.attempts, token: self.token } = progress;
+    pub(super) fn set_progress(&mut self, progress: JobProgress) {
+        JobProgress { phase: self.phase, at: self.at, attempts: self.attempts, token: self.token } = progress;
     }
 
     pub fn pushed_at(&self) -> Time {
@@ -213,7 +219,11 @@ impl Job {
     }
 
     pub(super) fn is_held(&self) -> bool {
-        self.tied().is_some_and(|tied| tied.is_held)
+        self.id_len_and_held & HELD != 0
+    }
+
+    pub(super) fn set_held(&mut self, is_held: bool) {
+        self.id_len_and_held = self.id_len_and_held & !HELD | if is_held { HELD } else { 0 };
     }
 
     pub(super) fn rerun(&self) -> Option<Time> {
@@ -239,11 +249,11 @@ impl Job {
     /// The job's state, and how long until its delay, backoff or lease ends.
     pub fn state(&self, now: Time) -> (JobState, Span) {
         let due = match self.phase {
-            Phase::Leased if now < self.at => return (JobState::Leased, self.at.since(now)),
-            Phase::Leased if !self.is_out_of_tries() => self.return_time(self.at),
-            Phase::Leased | Phase::Dead => return (JobState::Dead, Span::ZERO),
-            Phase::Delayed => self.at,
-            Phase::Ready => now,
+            JobPhase::Leased if now < self.at => return (JobState::Leased, self.at.since(now)),
+            JobPhase::Leased if !self.is_out_of_tries() => self.return_time(self.at),
+            JobPhase::Leased | JobPhase::Dead => return (JobState::Dead, Span::ZERO),
+            JobPhase::Delayed => self.at,
+            JobPhase::Ready => now,
         };
         (if now < due || self.is_held() { JobState::Delayed } else { JobState::Ready }, due.since(now))
     }

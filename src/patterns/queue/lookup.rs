@@ -1,6 +1,6 @@
 //! Jobs by id and by state: finding, listing, editing and cancelling.
 
-use super::effect::{Effect, Move, Progress, Seq, Seqs};
+use super::effect::{Effect, JobProgress, Move, Seq, Seqs};
 use super::job::{Job, JobState, NameHash};
 use super::outcome::distinct;
 use super::repeats::Repeat;
@@ -12,7 +12,7 @@ use crate::patterns::time::{Span, Time};
 pub(super) const SCANNED_PER_PAGE: usize = 10_000;
 
 /// Some items in order of push, and the number to go on from if there may be more.
-pub type Listing<'a, T> = (Vec<&'a T>, Option<Seq>);
+pub type ListedPage<'a, T> = (Vec<&'a T>, Option<Seq>);
 
 impl Queue {
     pub(super) fn with_given_id(&self, id: &[u8]) -> Option<&Job> {
@@ -28,13 +28,13 @@ impl Queue {
         numbered.filter(|job| job.id(&mut itoa::Buffer::new()) == id).or_else(|| self.with_given_id(id))
     }
 
-    pub fn list(&self, state: JobState, from: Seq, count: usize, now: Time) -> Listing<'_, Job> {
+    pub fn list(&self, state: JobState, from: Seq, count: usize, now: Time) -> ListedPage<'_, Job> {
         let mut jobs = self.jobs.iter_from(from);
         let page = jobs.by_ref().take(SCANNED_PER_PAGE).filter(|job| job.state(now).0 == state).take(count).collect();
         (page, jobs.next().map(|job| job.seq))
     }
 
-    pub fn list_repeats(&self, from: Seq, count: usize) -> Listing<'_, Repeat> {
+    pub fn list_repeats(&self, from: Seq, count: usize) -> ListedPage<'_, Repeat> {
         let mut repeats = self.repeats().into_iter().flat_map(|repeats| repeats.all.iter_from(from));
         (repeats.by_ref().take(count).collect(), repeats.next().map(|repeat| repeat.template.seq))
     }
@@ -61,7 +61,7 @@ impl Queue {
         let rejoins = delay.is_some() && state == JobState::Dead;
         if let Some(delay) = delay.filter(|&delay| delay > Span::ZERO || state != JobState::Ready) {
             let Move { phase, at, .. } = Move::waiting(job.seq, now + delay, now);
-            progress = Progress { phase, at, attempts: if rejoins { 0 } else { job.attempts }, ..progress };
+            progress = JobProgress { phase, at, attempts: if rejoins { 0 } else { job.attempts }, ..progress };
         }
         let is_same = priority == job.priority && progress == job.progress();
         Some((!is_same).then_some(Effect::Amend { seq: job.seq, priority, progress, rejoins, reason: None }))

@@ -22,14 +22,14 @@ mod timelines;
 mod timing;
 
 pub use self::effect::{Effect, QueueSettings, Seqs, Timing};
-use self::effect::{JobRecord, Ties};
+use self::effect::{JobRecord, RepeatRecord, Ties};
 pub use self::job::{Job, JobState};
 pub use self::pop::{CATCH_UP_STEPS, token_for};
 pub use self::push::{JobOptions, Numbering, PushRefusal};
 pub use self::repeats::MAX_SCHEDULE_ID;
 use self::repeats::Repeat;
-use self::store::Extras;
 pub use self::store::Queue;
+use self::store::QueueExtras;
 pub use self::timing::{BadCron, MAX_CRON};
 use super::state::{Expiry, Fields, Invalid, Leases, Loss, Mover, Profile, State, Waiters};
 use super::time::Stamp;
@@ -76,7 +76,7 @@ impl State for Queue {
         let Some(extras) = &self.extras else { return };
         for &Repeat { ref template, ref timing, next, last_dead } in extras.repeats.all.iter() {
             let (template, group) = (template.record(), template.ties().group);
-            emit(&Effect::Repeat { template, group, timing: timing.clone(), next, last_dead });
+            emit(&Effect::Repeat(Box::new(RepeatRecord { template, group, timing: timing.clone(), next, last_dead })));
         }
         if extras.settings != QueueSettings::default() {
             emit(&Effect::Configure(extras.settings));
@@ -85,7 +85,8 @@ impl State for Queue {
     }
 
     fn expiry(&self) -> Expiry {
-        let is_set_up = |extras: &Extras| extras.repeats.all.len() > 0 || extras.settings != QueueSettings::default();
+        let is_set_up =
+            |extras: &QueueExtras| extras.repeats.all.len() > 0 || extras.settings != QueueSettings::default();
         if self.jobs.len() > 0 || self.extras.as_deref().is_some_and(is_set_up) { Expiry::Never } else { Expiry::Empty }
     }
 
@@ -94,13 +95,14 @@ impl State for Queue {
     }
 
     fn heap_bytes(&self) -> usize {
-        let extras = self.extras.as_deref().map_or(0, |Extras { groups, sequences, repeats, deliveries, .. }| {
-            size_of::<Extras>()
-                + groups.heap_bytes()
-                + sequences.0.heap_bytes()
-                + repeats.heap_bytes()
-                + deliveries.heap_bytes()
-        });
+        let extras =
+            self.extras.as_deref().map_or(0, |QueueExtras { groups, sequences, repeats, deliveries, .. }| {
+                size_of::<QueueExtras>()
+                    + groups.heap_bytes()
+                    + sequences.0.heap_bytes()
+                    + repeats.heap_bytes()
+                    + deliveries.heap_bytes()
+            });
         let indexes = self.ids.heap_bytes() + self.ready.heap_bytes() + self.timelines.heap_bytes();
         self.jobs.heap_bytes() + self.job_bytes + indexes + extras
     }

@@ -2,20 +2,21 @@
 
 use serde_bytes::Bytes;
 
-use super::effect::{Effect, Move, Phase, Progress, Seq, Seqs};
+use super::effect::{Effect, JobPhase, JobProgress, Move, Seq, Seqs};
 use super::job::Job;
+use super::pop::number_in;
 use super::store::Queue;
-use crate::patterns::lease::{Release, Token, TokenId};
+use crate::patterns::lease::{Release, TokenId};
 use crate::patterns::time::{Span, Time};
 
 impl Queue {
     /// The job that was last handed out with `token`.
     fn job_of(&self, token: &[u8]) -> Option<&Job> {
-        self.jobs.get(Token::bits(token)? as Seq).filter(|job| job.token == TokenId::of(token))
+        self.jobs.get(number_in(token)?).filter(|job| job.token == TokenId::of(token))
     }
 
     fn leased_job(&self, token: &[u8], now: Time) -> Option<&Job> {
-        self.job_of(token).filter(|job| job.phase == Phase::Leased && now < job.at)
+        self.job_of(token).filter(|job| job.phase == JobPhase::Leased && now < job.at)
     }
 
     /// How many jobs `tokens` finish, unless that is none.
@@ -31,7 +32,7 @@ impl Queue {
     }
 
     pub(super) fn extend<'a>(&self, token: &'a [u8], now: Time, until: Time) -> Option<Effect<'a>> {
-        Some(Effect::Move(Move { seq: self.leased_job(token, now)?.seq, phase: Phase::Leased, at: until }))
+        Some(Effect::Move(Move { seq: self.leased_job(token, now)?.seq, phase: JobPhase::Leased, at: until }))
     }
 
     pub fn release<'a>(&self, token: &[u8], how: &Release<'a>, now: Time) -> Option<Effect<'a>> {
@@ -42,7 +43,7 @@ impl Queue {
             None if how.untried => {
                 Move::waiting(job.seq, self.return_time(job, now, how.retry_after.unwrap_or_default()), now)
             }
-            None if how.is_final => Move { seq: job.seq, phase: Phase::Dead, at: now },
+            None if how.is_final => Move { seq: job.seq, phase: JobPhase::Dead, at: now },
             None => self.after_failure(job, now, how.retry_after),
         };
         let reason = how.reason.filter(|reason| !reason.is_empty()).map(Bytes::new);
@@ -50,17 +51,17 @@ impl Queue {
             return Some(Effect::Move(moved));
         }
         let attempts = job.attempts.saturating_sub(how.untried.into());
-        let progress = Progress { phase: moved.phase, at: moved.at, attempts, token: job.token };
+        let progress = JobProgress { phase: moved.phase, at: moved.at, attempts, token: job.token };
         Some(Effect::Amend { seq: job.seq, priority: job.priority, progress, rejoins: false, reason })
     }
 
     /// Where a job goes if its attempt fails at `end`. A `pause` stands in for its backoff.
     pub(super) fn after_failure(&self, job: &Job, end: Time, pause: Option<Span>) -> Move {
         if job.is_out_of_tries() {
-            return Move { seq: job.seq, phase: Phase::Dead, at: end };
+            return Move { seq: job.seq, phase: JobPhase::Dead, at: end };
         }
         let pause = pause.unwrap_or_else(|| job.return_time(end).since(end));
-        Move { seq: job.seq, phase: Phase::Delayed, at: self.return_time(job, end, pause) }
+        Move { seq: job.seq, phase: JobPhase::Delayed, at: self.return_time(job, end, pause) }
     }
 
     /// A schedule's run waits no longer than the next tick, since it holds back all later runs.

@@ -2,9 +2,9 @@
 
 use smallvec::SmallVec;
 
-use super::effect::{Delivery, Effect, Phase, Seq, Seqs, Tick};
+use super::effect::{Delivery, Effect, JobPhase, Seq, Seqs, Tick};
 use super::groups::Groups;
-use super::job::Rank;
+use super::job::JobRank;
 use super::push::Numbering;
 use super::store::Queue;
 use super::timelines::{Agenda, passed, through};
@@ -44,6 +44,12 @@ impl Taking {
 /// A job's token carries its number, so that no index of tokens is needed.
 pub fn token_for(seq: Seq, secret: u64) -> Token {
     Token::new(u128::from(secret) << 64 | u128::from(seq))
+}
+
+/// The number in a job's token. Other text gives any number, and then fails to match that job's token.
+pub(super) fn number_in(token: &[u8]) -> Option<Seq> {
+    let digit = |hex: &u8| Seq::from((hex & 0xf) + 9 * (hex >> 6));
+    Some(token.last_chunk::<16>()?.iter().fold(0, |number, hex| number << 4 | digit(hex)))
 }
 
 impl Queue {
@@ -117,7 +123,7 @@ impl Queue {
         (!due.is_empty()).then(|| Effect::Pop(Delivery { due, until: now, taken: SmallVec::new() }))
     }
 
-    fn due_jobs(&self, count: usize, now: Time) -> Vec<Rank> {
+    fn due_jobs(&self, count: usize, now: Time) -> Vec<JobRank> {
         let pending = &self.timelines.pending;
         if !is_due(pending, now) {
             return Vec::new();
@@ -150,7 +156,7 @@ impl Queue {
         if !self.has_lapses(now) {
             return 0;
         }
-        let lapsed = |seq: &Seq| self.job(*seq).phase == Phase::Leased;
+        let lapsed = |seq: &Seq| self.job(*seq).phase == JobPhase::Leased;
         match effect {
             Effect::Move(_) => 1,
             Effect::MoveAll(moves) => moves.len(),

@@ -2,7 +2,7 @@
 
 use serde_bytes::Bytes;
 
-use super::effect::{Effect, JobRecord, Move, Phase, Progress, Seq, Seqs, Ties, Timing};
+use super::effect::{Effect, JobPhase, JobProgress, JobRecord, Move, RepeatRecord, Seq, Seqs, Ties, Timing};
 use super::job::{Job, JobState};
 use super::store::Queue;
 use crate::patterns::time::{SECOND, Span, Stamp, Time};
@@ -34,7 +34,7 @@ impl<'a> JobOptions<'a> {
         replace: false,
     };
 
-    fn record(&self, seq: Seq, payload: &'a [u8], progress: Progress) -> JobRecord<'a> {
+    fn record(&self, seq: Seq, payload: &'a [u8], progress: JobProgress) -> JobRecord<'a> {
         let &Self { priority, tries, backoff, .. } = self;
         JobRecord { seq, priority, tries, backoff, progress, id: Bytes::new(self.id), payload: Bytes::new(payload) }
     }
@@ -96,10 +96,10 @@ impl Queue {
             seqs.push(self.next_number(numbers)?);
         }
         let progress = match options.delay {
-            Some(delay) if delay > Span::ZERO => Progress::new(Phase::Delayed, now + delay),
+            Some(delay) if delay > Span::ZERO => JobProgress::new(JobPhase::Delayed, now + delay),
             // A number that has run ahead of the clock doesn't tell since when its job is ready.
-            _ if Stamp(numbers.highest).time() > now => Progress::new(Phase::Ready, now),
-            _ => Progress::new(Phase::Ready, Time::ZERO),
+            _ if Stamp(numbers.highest).time() > now => JobProgress::new(JobPhase::Ready, now),
+            _ => JobProgress::new(JobPhase::Ready, Time::ZERO),
         };
         let jobs = seqs.iter().zip(payloads).map(|(&seq, payload)| options.record(seq, payload, progress));
         let effect = if options.group.is_empty() && options.sequence.is_empty() && replaces.is_none() {
@@ -122,7 +122,8 @@ impl Queue {
     ) -> Result<(Time, Option<Effect<'a>>), PushRefusal> {
         let (now, old) = (numbers.now.time(), self.repeats().and_then(|repeats| repeats.with_id(options.id)));
         let seq = old.map_or_else(|| self.next_number(numbers), |old| Ok(old.template.seq))?;
-        let (template, group) = (options.record(seq, payload, Progress::new(Phase::Ready, Time::ZERO)), options.group);
+        let (template, group) =
+            (options.record(seq, payload, JobProgress::new(JobPhase::Ready, Time::ZERO)), options.group);
         // A kept tick is later than a new one only if a wrong clock set it.
         let first = timing.after(now, now);
         let unchanged = old.filter(|old| old.timing == timing && old.next <= first);
@@ -131,7 +132,16 @@ impl Queue {
             return Ok((next, None));
         }
         let last_dead = old.and_then(|old| old.last_dead);
-        Ok((next, Some(Effect::Repeat { template, group: Bytes::new(group), timing, next, last_dead })))
+        Ok((
+            next,
+            Some(Effect::Repeat(Box::new(RepeatRecord {
+                template,
+                group: Bytes::new(group),
+                timing,
+                next,
+                last_dead,
+            }))),
+        ))
     }
 }
 
@@ -148,16 +158,16 @@ fn replacement<'a>(
     let (restart, (state, left)) = (options.delay.map(|delay| now + delay), job.state(now));
     let waiting_until = |due| {
         let Move { phase, at, .. } = Move::waiting(job.seq, due, now);
-        Progress::new(phase, at)
+        JobProgress::new(phase, at)
     };
     // A job that waits loses its token, so that a late acknowledgement can't finish the new payload.
     let (progress, rerun) = match (state, restart) {
         (JobState::Leased, _) => {
-            (Progress { attempts: 0, ..job.progress() }, Some(restart.or(job.rerun()).unwrap_or(Time::ZERO)))
+            (JobProgress { attempts: 0, ..job.progress() }, Some(restart.or(job.rerun()).unwrap_or(Time::ZERO)))
         }
         (JobState::Delayed, Some(due)) => (waiting_until(due), None),
-        _ if job.phase == Phase::Leased => (waiting_until(now + left), None),
-        _ => (Progress::new(job.phase, job.at), None),
+        _ if job.phase == JobPhase::Leased => (waiting_until(now + left), None),
+        _ => (JobProgress::new(job.phase, job.at), None),
     };
     let record = JobOptions { id: &[], ..*options }.record(job.seq, payload, progress);
     let is_same = record == JobRecord { id: record.id, ..job.record() } && rerun == job.rerun();

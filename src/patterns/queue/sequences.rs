@@ -1,6 +1,6 @@
 //! Sequences: the unfinished jobs of each stand in order of ticket, and all but the first are held.
 
-use super::effect::{Phase, Seq};
+use super::effect::{JobPhase, Seq};
 use super::job::{Job, NameHash};
 use crate::patterns::sorted::Sorted;
 
@@ -22,10 +22,11 @@ impl Sequences {
     /// Seats a job that is not seated, at its ticket or else at the end. A dead letter gets no seat.
     /// Returns the job that it displaces as the first, which happens only while a queue is loaded.
     pub fn join(&mut self, job: &mut Job) -> Option<Seq> {
-        let (seq, is_dead) = (job.seq, job.phase == Phase::Dead);
+        let (seq, is_dead) = (job.seq, job.phase == JobPhase::Dead);
         let tied = job.tied_mut()?;
         let Some(sequence) = tied.sequence.filter(|_| !is_dead) else {
-            (tied.ticket, tied.is_held) = (0, false);
+            tied.ticket = 0;
+            job.set_held(false);
             return None;
         };
         let is_new = tied.ticket == 0;
@@ -34,9 +35,9 @@ impl Sequences {
         if is_new {
             tied.ticket = ahead.unwrap_or(0).saturating_add(1);
         }
-        tied.is_held = ahead.is_some();
-        let displaced = if is_new || tied.is_held { None } else { self.first_from(wanted) };
+        let displaced = if is_new || ahead.is_some() { None } else { self.first_from(wanted) };
         self.0.insert(((sequence, tied.ticket), seq));
+        job.set_held(ahead.is_some());
         displaced
     }
 

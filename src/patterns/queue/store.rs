@@ -1,6 +1,6 @@
 //! A queue's jobs and indexes, and the three ways to change them that keep them in step.
 
-use super::effect::{Phase, QueueSettings, Seq};
+use super::effect::{JobPhase, QueueSettings, Seq};
 use super::groups::{Groups, ReadyJobs, rerank};
 use super::job::{Job, NameHash, ReadySince};
 use super::repeats::Repeats;
@@ -19,12 +19,12 @@ pub struct Queue {
     pub(super) ready: ReadyJobs,
     pub(super) timelines: Timelines,
     pub(super) job_bytes: usize,
-    pub(super) extras: Option<Box<Extras>>,
+    pub(super) extras: Option<Box<QueueExtras>>,
 }
 
 /// What a queue has only once it needs it, so that a plain one pays neither time nor memory.
 #[derive(Clone, Default)]
-pub struct Extras {
+pub struct QueueExtras {
     pub groups: Groups,
     pub sequences: Sequences,
     pub repeats: Repeats,
@@ -56,7 +56,7 @@ impl Queue {
         self.jobs.insert(job);
         self.refile(None, Some(&filing));
         if let Some(seq) = displaced {
-            self.change(seq, |job| job.tie().is_held = true);
+            self.change(seq, |job| job.set_held(true));
         }
     }
 
@@ -75,7 +75,6 @@ impl Queue {
     }
 
     /// Does nothing if there is no such job. To send a job to the end of its sequence, zero its ticket.
-    #[inline]
     pub(super) fn change(&mut self, seq: Seq, change: impl FnOnce(&mut Job)) {
         let filings = self.jobs.update(seq, |job| {
             let (before, other_bytes) = (Filing::of(job), self.job_bytes - job.heap_bytes());
@@ -91,7 +90,7 @@ impl Queue {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn refile(&mut self, before: Option<&Filing>, after: Option<&Filing>) {
         before.inspect(|filing| self.timelines.remove(filing));
         after.inspect(|filing| self.timelines.add(filing));
@@ -122,9 +121,9 @@ impl Queue {
             }
         }
         if let Some(seq) = freed {
-            self.change(seq, |job| job.tie().is_held = false);
+            self.change(seq, |job| job.set_held(false));
         }
-        if let Some(seq) = outdated.filter(|&seq| self.jobs.get(seq).is_some_and(|run| run.phase == Phase::Dead)) {
+        if let Some(seq) = outdated.filter(|&seq| self.jobs.get(seq).is_some_and(|run| run.phase == JobPhase::Dead)) {
             self.remove(seq);
         }
     }
@@ -133,10 +132,10 @@ impl Queue {
 /// Makes a job's ties agree with a change to its progress.
 fn settle_ties(job: &mut Job, before: &Filing, sequences: &mut Sequences) {
     // The run of the old payload is over, so its token must not finish the new one.
-    if job.phase != Phase::Leased && job.tie().rerun.take().is_some() {
+    if job.phase != JobPhase::Leased && job.tie().rerun.take().is_some() {
         job.token = TokenId::default();
     }
-    if job.phase == Phase::Dead || job.tie().ticket == 0 {
+    if job.phase == JobPhase::Dead || job.tie().ticket == 0 {
         if let Some(seat) = before.sequence {
             sequences.leave(seat, job.seq);
         }

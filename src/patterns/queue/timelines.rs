@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::effect::{Phase, Seq};
-use super::job::{Job, NameHash, Rank, Urgency};
+use super::effect::{JobPhase, Seq};
+use super::job::{Job, JobRank, NameHash, Urgency};
 use crate::patterns::sorted::{Keyed, Score, Sorted};
 use crate::patterns::state::Mover;
 use crate::patterns::time::Time;
@@ -11,7 +11,7 @@ use crate::patterns::time::Time;
 /// All that the indexes know of a job. They are kept true by comparing it before and after a change.
 #[derive(Clone, Copy)]
 pub struct Filing {
-    pub rank: Rank,
+    pub rank: JobRank,
     pub shelf: Shelf,
     pub group: Option<NameHash>,
     /// Its sequence and ticket.
@@ -34,16 +34,16 @@ pub enum Shelf {
 }
 
 impl Filing {
-    #[inline]
+    #[inline(always)]
     pub fn of(job: &Job) -> Self {
         let shelf = match job.phase {
             _ if job.is_held() => Shelf::Held,
-            Phase::Ready => Shelf::Ready,
-            Phase::Delayed => Shelf::Due(job.at),
-            Phase::Leased => {
+            JobPhase::Ready => Shelf::Ready,
+            JobPhase::Delayed => Shelf::Due(job.at),
+            JobPhase::Leased => {
                 Shelf::Leased { until: job.at, returns: (!job.is_out_of_tries()).then(|| job.return_time(job.at)) }
             }
-            Phase::Dead => Shelf::Dead(job.at),
+            JobPhase::Dead => Shelf::Dead(job.at),
         };
         let tied = job.tied();
         Self {
@@ -55,7 +55,7 @@ impl Filing {
         }
     }
 
-    pub fn ready_rank(&self) -> Option<Rank> {
+    pub fn ready_rank(&self) -> Option<JobRank> {
         (self.shelf == Shelf::Ready).then_some(self.rank)
     }
 
@@ -68,7 +68,7 @@ impl Filing {
 #[derive(Clone, Copy)]
 pub struct Appointment {
     pub at: Time,
-    pub rank: Rank,
+    pub rank: JobRank,
 }
 
 impl Keyed for Appointment {
@@ -109,12 +109,12 @@ pub struct Timelines {
 }
 
 impl Timelines {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, filing: &Filing) {
         self.visit(filing, Agenda::insert, Timeline::insert);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, filing: &Filing) {
         self.visit(
             filing,
@@ -124,7 +124,7 @@ impl Timelines {
     }
 
     /// Calls one of the functions for each index that the job belongs in.
-    #[inline]
+    #[inline(always)]
     fn visit(
         &mut self,
         &Filing { rank, shelf, .. }: &Filing,

@@ -13,8 +13,11 @@ use std::collections::{BinaryHeap, VecDeque};
 use std::ops::Bound::{self, Excluded, Included, Unbounded};
 use std::{iter, mem};
 
-use self::node::{Child, Node, RUN};
+use self::node::{Child, Node};
 use super::state::Mover;
+
+/// How many items a step of defragmentation covers.
+const RELOCATED: usize = 128;
 
 pub trait Keyed {
     type Key: Ord + Copy;
@@ -174,11 +177,11 @@ impl<T: Keyed, S: Score<T>> Sorted<T, S> {
 
     /// In how many steps [`Sorted::relocate_run`] covers everything.
     pub fn runs(&self) -> usize {
-        self.len / RUN + 1
+        self.len / RELOCATED + 1
     }
 
     /// Relocates the nodes that start in run number `index` of the items, and lets `each` do so for their items.
     pub fn relocate_run<M: Mover>(&mut self, mover: &mut M, index: usize, each: impl Fn(&mut M, &mut T)) {
-        self.root.relocate(mover, 0, &(index * RUN..(index + 1) * RUN), &each);
+        self.root.relocate(mover, 0, &(index * RELOCATED..(index + 1) * RELOCATED), &each);
     }
 }

@@ -7,8 +7,6 @@ use std::ops::{Bound, Range};
 use super::{Keyed, Score};
 use crate::patterns::state::Mover;
 
-/// The most items in a leaf.
-pub const RUN: usize = 128;
 /// A branch splits at this many children. Tests get deep trees from few items.
 const FAN: usize = if cfg!(test) { 4 } else { 64 };
 
@@ -43,30 +41,51 @@ impl<T: Keyed, S: Score<T>> Child<T, S> {
     }
 }
 
+/// How many items pass `test`, given that those come first.
+///
+/// In a large tree the time goes to cache misses. A binary search waits for each in turn, while
+/// the reads within each of these two passes don't depend on each other, so their misses overlap.
+#[inline(never)]
+fn leading<T>(items: &[T], test: impl Fn(&T) -> bool) -> usize {
+    const STRIDE: usize = 8;
+    let start = STRIDE * items.chunks_exact(STRIDE).filter(|block| test(&block[STRIDE - 1])).count();
+    start + items[start..items.len().min(start + STRIDE - 1)].iter().filter(|item| test(item)).count()
+}
+
 /// This and [`count_through`] try both ends first, since queues are worked from their ends.
+#[inline(always)]
 pub fn child_for<T: Keyed, S>(children: &[Child<T, S>], key: T::Key) -> usize {
     match &children[1..] {
         [second, ..] if key < second.floor => 0,
         [.., last] if last.floor <= key => children.len() - 1,
-        rest => rest.partition_point(|child| child.floor <= key),
+        rest => leading(rest, |child| child.floor <= key),
     }
 }
 
+#[inline(always)]
 pub fn count_through<T: Keyed>(items: &VecDeque<T>, key: T::Key) -> usize {
-    match (items.front(), items.back()) {
-        (Some(first), _) if key <= first.key() => usize::from(key == first.key()),
-        (_, Some(last)) if last.key() <= key => items.len(),
-        _ => items.partition_point(|item| item.key() <= key),
+    let is_through = |item: &T| item.key() <= key;
+    match items.as_slices() {
+        ([first, ..], _) if key <= first.key() => usize::from(key == first.key()),
+        ([.., last], []) | (_, [.., last]) if is_through(last) => items.len(),
+        (front, back) => {
+            let (before, part) = if back.first().is_some_and(is_through) { (front.len(), back) } else { (0, front) };
+            before + leading(part, is_through)
+        }
     }
 }
 
 /// Where the item with `key` is, or else where it would go.
+#[inline(always)]
 fn search<T: Keyed>(items: &VecDeque<T>, key: T::Key) -> Result<usize, usize> {
     let end = count_through(items, key);
     end.checked_sub(1).filter(|&at| items[at].key() == key).ok_or(end)
 }
 
 impl<T: Keyed, S: Score<T>> Node<T, S> {
+    /// The most items in a leaf. Large items come in fewer, since a change may move or read them all.
+    const RUN: usize = if size_of::<T>() <= 16 { 128 } else { 64 };
+
     fn len(&self) -> usize {
         match self {
             Self::Leaf(items) => items.len(),
@@ -145,7 +164,8 @@ impl<T: Keyed, S: Score<T>> Node<T, S> {
             Self::Leaf(items) => {
                 match search(items, key) {
                     Ok(at) => return Some(S::of(&mem::replace(&mut items[at], item))),
-                    Err(at) if items.len() < RUN => items.insert(at, item),
+                    Err(at) if at == items.len() && at < Self::RUN => items.push_back(item),
+                    Err(at) if items.len() < Self::RUN => items.insert(at, item),
                     Err(at) => *split = Some(Self::split_leaf(items, at, item, is_last)),
                 }
                 None
@@ -164,7 +184,7 @@ impl<T: Keyed, S: Score<T>> Node<T, S> {
                 child.least = child.node.least(None).expect("a child has items");
                 children.insert(at + 1, right);
                 if children.len() >= FAN {
-                    let upper = children.split_off(FAN / 2);
+                    let upper = children.split_off(if is_last { FAN - 1 } else { FAN / 2 });
                     children.shrink_to_fit();
                     *split = Some(Child::new(upper[0].floor, Self::Branch(upper)));
                 }
@@ -175,7 +195,8 @@ impl<T: Keyed, S: Score<T>> Node<T, S> {
 
     #[cold]
     fn split_leaf(items: &mut VecDeque<T>, at: usize, item: T, is_last: bool) -> Child<T, S> {
-        let mut upper = if is_last && at == RUN { VecDeque::with_capacity(RUN) } else { items.split_off(RUN / 2) };
+        let mut upper =
+            if is_last && at == Self::RUN { VecDeque::with_capacity(at) } else { items.split_off(Self::RUN / 2) };
         match at.checked_sub(items.len()) {
             Some(at) => {
                 items.shrink_to_fit();
@@ -205,7 +226,10 @@ impl<T: Keyed, S: Score<T>> Node<T, S> {
     pub fn remove(&mut self, key: T::Key) -> Option<T> {
         match self {
             Self::Leaf(items) => {
-                let item = items.remove(search(items, key).ok()?);
+                let item = match search(items, key).ok()? {
+                    0 => items.pop_front(),
+                    at => items.remove(at),
+                };
                 if items.capacity() > 16 && items.len() < items.capacity() / 8 {
                     items.shrink_to(items.capacity() / 4);
                 }

@@ -6,17 +6,17 @@ use proptest::prelude::*;
 use super::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Item(i64, u8);
+struct Scored(i64, u8);
 
-impl Keyed for Item {
+impl Keyed for Scored {
     type Key = i64;
     fn key(&self) -> i64 {
         self.0
     }
 }
 
-impl Score<Item> for u8 {
-    fn of(item: &Item) -> u8 {
+impl Score<Scored> for u8 {
+    fn of(item: &Scored) -> u8 {
         item.1
     }
 }
@@ -43,10 +43,10 @@ proptest! {
     fn behaves_as_a_btree_map(
         steps in prop::collection::vec((0..4, -2000..2000_i64, -3..4_i64, 1..600_i64, any::<u8>()), 1..40),
     ) {
-        let (mut sorted, mut model) = (Sorted::<Item, u8>::default(), BTreeMap::new());
+        let (mut sorted, mut model) = (Sorted::<Scored, u8>::default(), BTreeMap::new());
         for (action, start, stride, count, score) in steps {
             for key in (0..count).map(|n| start + n * stride) {
-                let item = Item(key, score.saturating_add((key * key % 7) as u8));
+                let item = Scored(key, score.saturating_add((key * key % 7) as u8));
                 match action {
                     0 => prop_assert_eq!(sorted.remove(key), model.remove(&key)),
                     1 => prop_assert_eq!(

@@ -1,3 +1,4 @@
+mod calls;
 mod cases;
 mod model;
 mod properties;

@@ -10,7 +10,7 @@ pub const PERIOD: Span = Span(25);
 pub const SCHEDULE: &str = "tick";
 
 #[derive(Clone, Default)]
-pub struct Naive {
+pub struct NaiveJob {
     pub id: String,
     pub payload: String,
     pub priority: i64,
@@ -31,7 +31,7 @@ pub struct Naive {
     pub reason: &'static str,
 }
 
-impl Naive {
+impl NaiveJob {
     pub fn is_dead(&self, now: Time) -> bool {
         self.dies_at.is_some_and(|at| at <= now)
     }
@@ -55,25 +55,25 @@ impl Naive {
 }
 
 #[derive(Default)]
-pub struct Model {
+pub struct QueueModel {
     /// In order of push.
-    pub jobs: Vec<Naive>,
+    pub jobs: Vec<NaiveJob>,
     pub settings: QueueSettings,
     pub deliveries: Vec<Time>,
     /// The next tick, and what its run is made from.
-    pub schedule: Option<(Time, Naive)>,
+    pub schedule: Option<(Time, NaiveJob)>,
     pub last_dead_run: Option<String>,
     pub joins: usize,
     /// For a group that waits for its turn at a priority, the groups that have gone first.
     pub passed_by: HashMap<(&'static str, i64), HashSet<&'static str>>,
 }
 
-impl Model {
+impl QueueModel {
     pub fn position(&self, id: &str) -> Option<usize> {
         self.jobs.iter().position(|job| job.id == id)
     }
 
-    pub fn add(&mut self, job: Naive) {
+    pub fn add(&mut self, job: NaiveJob) {
         self.jobs.push(job);
         self.rejoin(self.jobs.len() - 1);
     }
@@ -99,9 +99,9 @@ impl Model {
         }
     }
 
-    pub fn state(&self, job: &Naive, now: Time) -> JobState {
+    pub fn state(&self, job: &NaiveJob, now: Time) -> JobState {
         let is_ahead =
-            |other: &Naive| other.sequence == job.sequence && other.joined.is_some() && other.joined < job.joined;
+            |other: &NaiveJob| other.sequence == job.sequence && other.joined.is_some() && other.joined < job.joined;
         match () {
             () if now < job.leased_until => JobState::Leased,
             () if job.is_dead(now) => JobState::Dead,
@@ -122,7 +122,7 @@ impl Model {
     }
 
     /// The jobs that their state and their group's bound let out.
-    pub fn candidates(&self, now: Time) -> Vec<&Naive> {
+    pub fn candidates(&self, now: Time) -> Vec<&NaiveJob> {
         let has_room =
             |group: &str| group.is_empty() || is_below(self.leases(Some(group), now), self.settings.group_concurrency);
         self.jobs.iter().filter(|job| self.state(job, now) == JobState::Ready && has_room(job.group)).collect()
@@ -143,11 +143,11 @@ impl Model {
         while let Some(index) = self.jobs.iter().position(|job| job.is_dead(now) && job.joined.is_some()) {
             self.bury(index, now);
         }
-        self.jobs.iter_mut().filter(|job| job.leased_until <= now).for_each(Naive::end_run);
+        self.jobs.iter_mut().filter(|job| job.leased_until <= now).for_each(NaiveJob::end_run);
         if self.is_tick_due(now) {
             let after = self.tick_after(now).unwrap();
             let (next, template) = self.schedule.as_mut().unwrap();
-            let run = Naive { id: format!("{SCHEDULE}:{}", next.0), ..template.clone() };
+            let run = NaiveJob { id: format!("{SCHEDULE}:{}", next.0), ..template.clone() };
             *next = after;
             self.add(run);
         }

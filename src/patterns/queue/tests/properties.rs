@@ -1,82 +1,25 @@
 //! Every feature mixed, beside the model.
 
-use proptest::option::weighted;
 use proptest::prelude::*;
-use proptest::sample::select;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 
-use super::model::{BACKOFF, Model, Naive, PERIOD, SCHEDULE};
+use super::calls::{GROUPS, QueueCall, calls};
+use super::model::{BACKOFF, NaiveJob, PERIOD, QueueModel, SCHEDULE};
 use super::*;
 use crate::patterns::testing::{fuzz, saved, seeded};
 
-/// A number picks one of the latest tokens, or one of the jobs.
-#[derive(Clone, Debug)]
-enum Call {
-    Push { id: &'static str, ties: [&'static str; 2], priority: i64, delay: Option<Span>, tries: u32, replace: bool },
-    Pop(usize, Span),
-    Ack(usize),
-    Extend(usize, Span),
-    Release(usize, Release<'static>),
-    Edit(usize, Option<Span>, Option<i64>),
-    Cancel(usize),
-    Dead { retry: bool },
-    Repeat(Option<(i64, &'static str)>),
-    Configure(QueueSettings),
-    Wait(Span),
-    Reload,
-}
-
 const MAX_LEN: u64 = 40;
-const GROUPS: &[&str] = &["", "g", "h", "i"];
-
-fn calls() -> impl Strategy<Value = Vec<Call>> {
-    let (span, priority, pick) = (|| select(&[0, 3, 20]).prop_map(Span), || -1..2_i64, || 0..6_usize);
-    let lease = || select(&[2, 10, 60]).prop_map(Span);
-    let ties = (select(GROUPS), select(&["", "", "s", "t"])).prop_map(<[_; 2]>::from);
-    let push = (select(&["", "", "a", "b", "c"]), ties, priority(), weighted(0.3, span()), 1..4_u32, any::<bool>())
-        .prop_map(|(id, ties, priority, delay, tries, replace)| {
-            // An id mostly keeps its ties, so that most replacements pass.
-            let ties = if id.is_empty() || tries == 3 { ties } else { [["g", "s"], ["", ""]][usize::from(id == "a")] };
-            Call::Push { id, ties, priority, delay, tries, replace }
-        });
-    let release = (0..4, weighted(0.3, span()), weighted(0.3, Just(&b"why"[..])))
-        .prop_map(|(how, retry_after, reason)| Release { untried: how == 0, is_final: how == 1, retry_after, reason });
-    let settings = (0..8, select(&[0, 0, 4]), 0..3_u64, select(&[0, 0, 5])).prop_map(
-        |(pause, concurrency, group_concurrency, rate_limit)| QueueSettings {
-            paused: pause == 0,
-            concurrency,
-            group_concurrency,
-            rate_limit,
-            rate_window: Span(rate_limit.min(1) * 15),
-        },
-    );
-    let call = prop_oneof![
-        14 => push,
-        9 => (1..5_usize, lease()).prop_map(|(count, lease)| Call::Pop(count, lease)),
-        5 => pick().prop_map(Call::Ack),
-        1 => (pick(), lease()).prop_map(|(token, lease)| Call::Extend(token, lease)),
-        6 => (pick(), release).prop_map(|(token, how)| Call::Release(token, how)),
-        2 => (0..40_usize, weighted(0.5, span()), weighted(0.5, priority())).prop_map(|(job, delay, priority)| Call::Edit(job, delay, priority)),
-        1 => (0..40_usize).prop_map(Call::Cancel),
-        2 => any::<bool>().prop_map(|retry| Call::Dead { retry }),
-        1 => weighted(0.8, (priority(), select(GROUPS))).prop_map(Call::Repeat),
-        1 => settings.prop_map(Call::Configure),
-        5 => select(&[1, 4, 30]).prop_map(|millis| Call::Wait(Span(millis))),
-        1 => Just(Call::Reload),
-    ];
-    prop::collection::vec(call, 1..400)
-}
 
 struct Trial {
     shop: Shop,
-    model: Model,
+    model: QueueModel,
     tokens: Vec<Token>,
 }
 
 impl Trial {
-    fn run(calls: &[Call]) -> Self {
-        let mut trial = Self { shop: Shop::new(), model: Model::default(), tokens: vec![token_for(1, 1)] };
+    fn run(calls: &[QueueCall]) -> Self {
+        let mut trial = Self { shop: Shop::new(), model: QueueModel::default(), tokens: vec![token_for(1, 1)] };
         for (step, call) in calls.iter().enumerate() {
             trial.perform(call, step.to_string());
             trial.compare();
@@ -100,12 +43,12 @@ impl Trial {
         (job.id.clone(), Some(index).filter(|_| job.leased_until <= self.shop.now))
     }
 
-    fn perform(&mut self, call: &Call, payload: String) {
+    fn perform(&mut self, call: &QueueCall, payload: String) {
         let now = self.shop.now;
         match *call {
-            Call::Push { id, ties: [group, sequence], priority, delay, tries, replace } => {
+            QueueCall::Push { id, ties: [group, sequence], priority, delay, tries, replace } => {
                 let due = now + delay.unwrap_or_default();
-                let job = Naive {
+                let job = NaiveJob {
                     id: id.into(),
                     payload,
                     priority,
@@ -114,12 +57,12 @@ impl Trial {
                     group,
                     sequence,
                     due,
-                    ..Naive::default()
+                    ..NaiveJob::default()
                 };
                 self.push(job, delay, replace);
             }
-            Call::Pop(count, lease) => self.pop(count, lease),
-            Call::Ack(pick) => {
+            QueueCall::Pop(count, lease) => self.pop(count, lease),
+            QueueCall::Ack(pick) => {
                 let (token, owner, _) = self.token(pick);
                 assert_eq!(self.shop.ack(token), owner.is_some());
                 let Some(index) = owner else { return };
@@ -130,18 +73,18 @@ impl Trial {
                     None => _ = self.model.jobs.remove(index),
                 }
             }
-            Call::Extend(pick, lease) => {
+            QueueCall::Extend(pick, lease) => {
                 let ((token, _, holder), queue) = (self.token(pick), &mut self.shop.queue);
                 assert_eq!(queue.commit_any(queue.state.extend(token.text(), now, now + lease)), holder.is_some());
                 assert_eq!(queue.state.deadline(token.text(), now), holder.map(|_| now + lease));
                 holder.inspect(|&index| self.model.jobs[index].fail_at(now + lease, None));
             }
-            Call::Release(pick, how) => {
+            QueueCall::Release(pick, how) => {
                 let (token, _, holder) = self.token(pick);
                 assert_eq!(self.shop.release(token, how), holder.is_some());
                 holder.inspect(|&index| self.release(index, how));
             }
-            Call::Edit(pick, delay, priority) => {
+            QueueCall::Edit(pick, delay, priority) => {
                 let (id, index) = self.job(pick);
                 let edit = self.shop.queue.state.edit(id.as_bytes(), delay, priority, now);
                 assert_eq!(edit.map(|effect| self.shop.queue.commit_any(effect)).is_some(), index.is_some());
@@ -155,11 +98,11 @@ impl Trial {
                     None => {}
                 }
             }
-            Call::Cancel(pick) => {
+            QueueCall::Cancel(pick) => {
                 let (id, index) = self.job(pick);
                 assert_eq!(self.cancel(&id), index.map(|index| self.model.jobs.remove(index)).is_some());
             }
-            Call::Dead { retry } => {
+            QueueCall::Dead { retry } => {
                 let mut dead: Vec<_> = self.model.jobs.iter().filter(|job| job.is_dead(now)).cloned().collect();
                 dead.sort_by_key(|job| job.dies_at);
                 let seqs = self.shop.queue.state.dead(2, now);
@@ -174,11 +117,11 @@ impl Trial {
                     if retry { self.model.revive(index, now) } else { _ = self.model.jobs.remove(index) }
                 }
             }
-            Call::Repeat(None) => {
+            QueueCall::Repeat(None) => {
                 self.model.last_dead_run = None;
                 assert_eq!(self.cancel(SCHEDULE), self.model.schedule.take().is_some());
             }
-            Call::Repeat(Some((priority, group))) => {
+            QueueCall::Repeat(Some((priority, group))) => {
                 let options = JobOptions {
                     id: SCHEDULE.as_bytes(),
                     priority,
@@ -189,16 +132,18 @@ impl Trial {
                 };
                 let next = self.model.schedule.as_ref().map_or(now + PERIOD, |&(next, _)| next);
                 assert_eq!(self.shop.repeat(&payload, options, Timing::Every(PERIOD)), next);
-                self.model.schedule =
-                    Some((next, Naive { payload, priority, tries: 2, group, sequence: SCHEDULE, ..Naive::default() }));
+                self.model.schedule = Some((
+                    next,
+                    NaiveJob { payload, priority, tries: 2, group, sequence: SCHEDULE, ..NaiveJob::default() },
+                ));
             }
-            Call::Configure(settings) => {
+            QueueCall::Configure(settings) => {
                 self.shop.configure(settings);
                 self.model.settings = settings;
                 self.model.deliveries.retain(|_| settings.rate_limit > 0);
             }
-            Call::Wait(span) => self.shop.now += span,
-            Call::Reload => {
+            QueueCall::Wait(span) => self.shop.now += span,
+            QueueCall::Reload => {
                 self.shop.queue.check_and_reload();
                 self.model.passed_by.clear();
             }
@@ -210,8 +155,8 @@ impl Trial {
         self.shop.queue.commit_any(seqs.map(Effect::Remove))
     }
 
-    fn push(&mut self, new: Naive, delay: Option<Span>, replace: bool) {
-        let (Naive { priority, tries, backoff, .. }, now) = (new.clone(), self.shop.now);
+    fn push(&mut self, new: NaiveJob, delay: Option<Span>, replace: bool) {
+        let (NaiveJob { priority, tries, backoff, .. }, now) = (new.clone(), self.shop.now);
         let [id, group, sequence] = [&new.id, new.group, new.sequence].map(str::as_bytes);
         let pushed = self.shop.push(
             &new.payload,
@@ -223,7 +168,7 @@ impl Trial {
             None if self.model.jobs.len() as u64 >= MAX_LEN => assert_eq!(pushed, Err(PushRefusal::Full)),
             None | Some((_, JobState::Dead)) => {
                 self.model.jobs.retain(|job| job.id != new.id);
-                self.model.add(Naive { id: id_of(self.shop.queue.state.job(pushed.unwrap()[0])), ..new });
+                self.model.add(NaiveJob { id: id_of(self.shop.queue.state.job(pushed.unwrap()[0])), ..new });
             }
             Some(_) if !replace => assert_eq!(pushed, Err(PushRefusal::Duplicate)),
             Some((index, state)) => {
@@ -330,12 +275,12 @@ proptest! {
     #[test]
     fn without_the_newer_features_it_keeps_them_in_version_1(mut calls in calls()) {
         calls.retain_mut(|call| match call {
-            Call::Push { id, ties, replace, .. } => {
+            QueueCall::Push { id, ties, replace, .. } => {
                 (*id, *ties, *replace) = ("", ["", ""], false);
                 true
             }
-            Call::Release(_, how) => !how.untried && how.reason.is_none(),
-            call => !matches!(call, Call::Edit(..) | Call::Repeat(_) | Call::Configure(_)),
+            QueueCall::Release(_, how) => !how.untried && how.reason.is_none(),
+            call => !matches!(call, QueueCall::Edit(..) | QueueCall::Repeat(_) | QueueCall::Configure(_)),
         });
         let queue = Trial::run(&calls).shop.queue;
         prop_assert!(queue.log.iter().chain(&saved(&queue.state)).all(|payload| payload[0] == 1));
