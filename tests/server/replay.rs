@@ -11,6 +11,17 @@ fn admin(mut client: Client) -> Client {
     client
 }
 
+/// Each selector's words are sorted, since Redis 7.0 lists commands in another order after each start.
+fn data_and_acl(c: &mut Client) -> (String, Vec<Vec<String>>) {
+    let sorted = |selector: &str| {
+        let mut words: Vec<String> = selector.split(' ').map(String::from).collect();
+        words.sort();
+        words
+    };
+    let users = c.run("ACL LIST").to_string();
+    (c.run("DEBUG DIGEST").text(), users.split(['(', ')', ',', ']']).map(sorted).collect())
+}
+
 #[test]
 fn a_limited_default_user_loses_no_write_and_keeps_its_rules() {
     for rules in [
@@ -26,10 +37,9 @@ fn a_limited_default_user_loses_no_write_and_keeps_its_rules() {
         until_past(now_ms() + 2);
         c.all(["PATTERN.LOCK lock 1h", "PATTERN.RATELIMITALL 2 a b 5 1h 5 1h"]);
         c.transaction(["SELECT 4", "SET gone v", "FLUSHDB", "PATTERN.QUEUEPUSH jobs j", "INCR n"]).ok();
-        let facts = ["DEBUG DIGEST", "ACL LIST"];
-        let before = c.all(facts);
+        let before = data_and_acl(&mut c);
         server.restart();
-        assert_eq!(admin(server.client()).all(facts), before, "{rules}");
+        assert_eq!(data_and_acl(&mut admin(server.client())), before, "{rules}");
         assert!(!server.log().contains("could not adjust"), "{}", server.log());
     }
 }
