@@ -134,7 +134,8 @@ fn the_application_acls_allow_the_patterns_and_deny_apply() {
 
 #[test]
 fn every_link_leads_somewhere() {
-    let anchor = |heading: &str| heading.to_lowercase().replace([',', '`'], "").replace(' ', "-");
+    let is_dropped = |letter: char| !letter.is_alphanumeric() && !" -_".contains(letter);
+    let anchor = |heading: &str| heading.to_lowercase().replace(is_dropped, "").replace(' ', "-");
     let mut broken = Vec::new();
     for (path, text) in pages() {
         for link in text.split("](").skip(1).map(|rest| rest.split_once(')').unwrap().0) {
