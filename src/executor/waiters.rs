@@ -126,7 +126,7 @@ pub fn serve(ctx: &Ctx) -> Next {
         let sleep = scheduler.alarm().map(|at| at.since(now));
         match sleep {
             _ if scheduler.has_steps(may_try) || sleep == Some(Span::ZERO) => Next::More,
-            _ if scheduler.has_tries_pending() && may_try => Next::NextTurn,
+            _ if scheduler.has_tries_pending() && may_try => Next::Yield,
             Some(sleep) if scheduler.has_tries_pending() => Next::Sleep(sleep.min(PAUSE_POLL)),
             Some(sleep) => Next::Sleep(sleep),
             None => Next::Done,

@@ -28,7 +28,7 @@ pub enum Next {
     /// Another step, even if that holds up the clients.
     Hurry,
     /// Another step in the next turn of the event loop.
-    NextTurn,
+    Yield,
     /// Another step after this long at most.
     Sleep(Span),
     Done,
@@ -97,12 +97,12 @@ impl Chore {
             let (width, time) = match next {
                 Next::More => (progress.width + 2, BURST),
                 Next::Hurry => (progress.width + 64, HURRIED_BURST),
-                Next::NextTurn | Next::Sleep(_) | Next::Done => (progress.width, Duration::ZERO),
+                Next::Yield | Next::Sleep(_) | Next::Done => (progress.width, Duration::ZERO),
             };
             (progress.width, progress.is_burst_over) = (width.min(MOST_STEPS), started.elapsed() >= time);
         });
         match next {
-            Next::More | Next::Hurry | Next::NextTurn => self.wake(ctx),
+            Next::More | Next::Hurry | Next::Yield => self.wake(ctx),
             Next::Sleep(delay) => self.wake_after(ctx, delay),
             Next::Done => {}
         }

@@ -126,10 +126,13 @@ pub struct Leases<T: State> {
     /// The deadline of the token's lease, if that is live.
     pub deadline: fn(&T, token: &[u8], now: Time) -> Option<Time>,
     /// Moves the deadline to `until`. `None` unless the token has a live lease.
-    pub extend: for<'a> fn(&T, token: &'a [u8], now: Time, until: Time) -> Option<T::Effect<'a>>,
+    pub extend: Extender<T>,
     /// `None` unless the token has a live lease.
-    pub release: for<'a> fn(&T, token: &[u8], how: &Release<'a>, now: Time) -> Option<T::Effect<'a>>,
+    pub release: Releaser<T>,
 }
+
+type Extender<T> = for<'a> fn(&T, token: &'a [u8], now: Time, until: Time) -> Option<<T as State>::Effect<'a>>;
+type Releaser<T> = for<'a> fn(&T, token: &[u8], how: &Release<'a>, now: Time) -> Option<<T as State>::Effect<'a>>;
 
 pub type Fields<'a> = Vec<(&'static str, Field<'a>)>;
 

@@ -89,7 +89,7 @@ impl<'a> Line<'a> {
     pub fn hand_out(self, ctx: &Ctx, value: &[u8], before: u64) {
         let tickets: Vec<_> =
             self.ask(ctx, |scheduler, name| scheduler.line(name).copied().collect()).unwrap_or_default();
-        let mut shared: Option<(Rc<[u8]>, Rc<[u8]>)> = None;
+        let mut shared = None::<(Rc<[u8]>, _)>;
         for ticket in tickets {
             INBOXES.with(ctx, |inboxes| {
                 let Some(inbox) = inboxes.get_mut(&ticket).filter(|inbox| inbox.serial < before) else { return };

@@ -107,7 +107,7 @@ impl<'c, T: Stored> One<'c, T> {
             Message::Touch => (None, true),
         };
         one.apply(effect, is_kept_empty, ctx, c"pattern.apply")?;
-        effect.and_then(T::fence).map(fence::saw);
+        effect.and_then(T::fence).into_iter().for_each(fence::saw);
         // A piped log is history: a later effect may renew what has lapsed by now.
         let grace = call.now + MINUTE;
         if is_piped && one.stored_expiry.is_some_and(|expiry| expiry == Expiry::Empty || expiry.has_passed(grace)) {
