@@ -125,24 +125,27 @@ unsafe fn read_value<T: State>(
     version: c_int,
 ) -> std::result::Result<(T, Option<u64>), Invalid> {
     require(version <= FRAMING, codec::TOO_NEW)?;
-    let (mut value, mut fence) = (T::default(), None);
-    loop {
-        let mut len = 0;
-        // SAFETY: with `HANDLE_IO_ERRORS` a failed read sets a flag, and makes later ones return
-        // 0 or null. The buffer is ours, and is freed after its last use.
-        unsafe {
-            let marker = api!(RedisModule_LoadUnsigned(io));
-            require(marker <= 1 && api!(RedisModule_IsIOError(io)) == 0, "it is truncated or altered")?;
-            if marker == 0 {
-                return Ok((value, fence));
+    let mut fence = None;
+    let value = T::rebuild(|value| {
+        loop {
+            let mut len = 0;
+            // SAFETY: with `HANDLE_IO_ERRORS` a failed read sets a flag, and makes later ones return
+            // 0 or null. The buffer is ours, and is freed after its last use.
+            unsafe {
+                let marker = api!(RedisModule_LoadUnsigned(io));
+                require(marker <= 1 && api!(RedisModule_IsIOError(io)) == 0, "it is truncated or altered")?;
+                if marker == 0 {
+                    return Ok(());
+                }
+                let buffer = api!(RedisModule_LoadStringBuffer(io, &mut len));
+                require(!buffer.is_null(), "it is truncated or altered")?;
+                let loaded = codec::load(value, slice::from_raw_parts(buffer.cast(), len));
+                api!(RedisModule_Free(buffer.cast()));
+                fence = fence.max(loaded?);
             }
-            let buffer = api!(RedisModule_LoadStringBuffer(io, &mut len));
-            require(!buffer.is_null(), "it is truncated or altered")?;
-            let loaded = codec::load(&mut value, slice::from_raw_parts(buffer.cast(), len));
-            api!(RedisModule_Free(buffer.cast()));
-            fence = fence.max(loaded?);
         }
-    }
+    })?;
+    Ok((value, fence))
 }
 
 unsafe extern "C" fn aof_rewrite<T: State>(io: *mut RedisModuleIO, key: *mut RedisModuleString, value: *mut c_void) {

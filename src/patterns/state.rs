@@ -88,6 +88,13 @@ pub trait State: Default + Clone + Send + 'static {
     /// Must accept any effect without panicking, and change nothing when it fails.
     fn apply(&mut self, effect: &Self::Effect<'_>) -> Result<(), Invalid>;
 
+    /// Builds a value with `apply_all`, which applies a whole saved value's effects and reads nothing.
+    /// A type can use that to put off work that is cheaper in one go.
+    fn rebuild<E>(apply_all: impl FnOnce(&mut Self) -> Result<(), E>) -> Result<Self, E> {
+        let mut value = Self::default();
+        apply_all(&mut value).map(|()| value)
+    }
+
     /// Emits the effects that rebuild this value from the default. Equal contents give equal
     /// effects, whatever their layout in memory.
     fn snapshot(&self, emit: &mut dyn FnMut(&Self::Effect<'_>));

@@ -31,9 +31,7 @@ pub fn saved<T: State>(state: &T) -> Vec<Vec<u8>> {
 }
 
 fn reloaded<T: State>(state: &T) -> T {
-    let mut copy = T::default();
-    saved(state).iter().for_each(|payload| _ = codec::load(&mut copy, payload).unwrap());
-    copy
+    T::rebuild(|copy| saved(state).iter().try_for_each(|payload| codec::load(copy, payload).map(drop))).unwrap()
 }
 
 /// A key as a server keeps it, beside a replica that gets each effect through the codec.

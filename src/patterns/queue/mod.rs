@@ -58,6 +58,13 @@ impl State for Queue {
         self.perform(effect)
     }
 
+    fn rebuild<E>(apply_all: impl FnOnce(&mut Self) -> Result<(), E>) -> Result<Self, E> {
+        let mut queue = Self { unindexed_ids: Some(Vec::new()), ..Self::default() };
+        apply_all(&mut queue)?;
+        queue.index_ids();
+        Ok(queue)
+    }
+
     fn snapshot(&self, emit: &mut dyn FnMut(&Effect<'_>)) {
         let (mut batch, mut bytes) = (Vec::new(), 0);
         for (done, job) in (1..).zip(self.jobs.iter()) {

@@ -15,6 +15,9 @@ pub struct Queue {
     pub(super) jobs: Sorted<Job, ReadySince>,
     /// The jobs that were given ids.
     pub(super) ids: Sorted<(NameHash, Seq)>,
+    /// While a saved queue is read, ids gather here. Their hashes come in no order, so indexing
+    /// each at once would miss the processor's cache at every level of a large tree.
+    pub(super) unindexed_ids: Option<Vec<(NameHash, Seq)>>,
     /// The ready jobs that have no group.
     pub(super) ready: ReadyJobs,
     pub(super) timelines: Timelines,
@@ -49,7 +52,11 @@ impl Queue {
             displaced = self.extras.get_or_insert_default().sequences.join(&mut job);
         }
         if !job.given_id().is_empty() {
-            self.ids.insert((NameHash::of(job.given_id()), job.seq));
+            let id = (NameHash::of(job.given_id()), job.seq);
+            match &mut self.unindexed_ids {
+                Some(ids) => ids.push(id),
+                None => self.ids.insert(id),
+            }
         }
         let filing = Filing::of(&job);
         self.job_bytes += job.heap_bytes();
@@ -60,9 +67,17 @@ impl Queue {
         }
     }
 
+    pub(super) fn index_ids(&mut self) {
+        if let Some(mut ids) = self.unindexed_ids.take() {
+            ids.sort_unstable();
+            ids.into_iter().for_each(|id| self.ids.insert(id));
+        }
+    }
+
     pub(super) fn remove(&mut self, seq: Seq) -> Option<Job> {
         let job = self.jobs.remove(seq)?;
         if !job.given_id().is_empty() {
+            self.index_ids();
             self.ids.remove((NameHash::of(job.given_id()), seq)).expect("a given id is indexed");
         }
         let filing = Filing::of(&job);
