@@ -9,7 +9,8 @@ use super::alloc::{net_allocated, size_class};
 use crate::patterns::stored::{Kind, Stored};
 
 /// What the server spends on a key of a module's type and its TTL, besides the name.
-const KEY_OVERHEAD: f64 = 72.0;
+/// A middle figure: Redis 7 spends more, and later servers less.
+const KEY_OVERHEAD: f64 = 82.0;
 
 struct Totals {
     values: AtomicUsize,
