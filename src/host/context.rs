@@ -20,6 +20,13 @@ pub struct Ctx<'a> {
     callback: PhantomData<&'a ()>,
 }
 
+impl<'a> From<&'a Context> for Ctx<'a> {
+    fn from(context: &'a Context) -> Self {
+        // SAFETY: `redis_module` lends a `Context` only for a callback, under the server's lock.
+        unsafe { Self::new(context.ctx, context.ctx) }
+    }
+}
+
 impl Ctx<'_> {
     /// # Safety
     /// Both pointers must be contexts that outlive the result, and the server's lock must be held.

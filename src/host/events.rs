@@ -68,15 +68,13 @@ unsafe fn tell_from(raw: *mut RedisModuleCtx, event: Event) {
 
 #[cron_event_handler]
 fn ticked(context: &Context, _: u64) {
-    // SAFETY: only the server calls this handler.
-    unsafe { tell_from(context.ctx, Event::Tick) }
+    tell(&context.into(), Event::Tick);
 }
 
 #[config_changed_event_handler]
 fn settings_changed(context: &Context, names: &[&str]) {
     if names.iter().any(|name| ["maxmemory", "maxmemory-policy"].iter().any(|ours| name.eq_ignore_ascii_case(ours))) {
-        // SAFETY: only the server calls this handler.
-        unsafe { tell_from(context.ctx, Event::MemorySettingsChanged) }
+        tell(&context.into(), Event::MemorySettingsChanged);
     }
 }
 
@@ -90,8 +88,7 @@ fn loading(context: &Context, stage: LoadingSubevent) {
     let is_over = matches!(stage, LoadingSubevent::Ended | LoadingSubevent::Failed);
     IS_LOADING.store(!is_over, Relaxed);
     if is_over {
-        // SAFETY: only the server calls this handler.
-        unsafe { tell_from(context.ctx, Event::Loaded) }
+        tell(&context.into(), Event::Loaded);
     }
 }
 

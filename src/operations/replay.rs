@@ -7,6 +7,7 @@
 //! Clients can connect meanwhile, and must gain nothing. The loan leaves passwords and `on` or `off`
 //! alone, and covers only the commands that a loading server refuses to every client, and `SELECT`.
 
+use std::ffi::CString;
 use std::sync::Mutex;
 
 use redis_module::server_events::LoadingSubevent;
@@ -112,9 +113,9 @@ fn default_user(ctx: &Context) -> RedisResult<(String, Vec<String>)> {
 }
 
 fn save_statistics(ctx: &Context) -> [Option<String>; 2] {
-    let statistics = ctx.server_info("commandstats");
     SAVES.map(|[command, subcommand]| {
-        let line = statistics.field(&format!("cmdstat_{command}|{subcommand}"))?.to_string_lossy();
+        let field = CString::new(format!("cmdstat_{command}|{subcommand}")).ok()?;
+        let line = host::info(&ctx.into(), c"commandstats", &field)?;
         line.split(',').find(|field| field.starts_with("calls=") && *field != "calls=0").map(String::from)
     })
 }
