@@ -5,16 +5,20 @@
 //! timers for one turn of the event loop, a burst, are all started beforehand.
 
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::context::Ctx;
 use super::global::Global;
+use super::reply::REPLIED_BYTES;
 use super::timer::{Timer, next_turn};
 use crate::patterns::time::Span;
 
 /// How long a burst may hold up the clients.
 const BURST: Duration = Duration::from_millis(1);
 const HURRIED_BURST: Duration = Duration::from_millis(20);
+/// The server sends a burst's replies after it, which takes far longer than writing them did.
+const BURST_BYTES: usize = 512 * 1024;
 const MOST_STEPS: usize = 2048;
 /// The server sorts timers by the wall clock, but sleeps until the first by a steady one. After
 /// the wall clock steps forward, a longer timer would therefore hold up all that are started later.
@@ -39,8 +43,8 @@ struct Progress {
     is_awake: bool,
     /// The burst's timers.
     steps: Vec<Timer>,
-    /// When the burst's first step began.
-    started: Option<Instant>,
+    /// The time and `REPLIED_BYTES` when the burst's first step began.
+    started: Option<(Instant, usize)>,
     is_burst_over: bool,
     /// How many steps the next burst gets.
     width: usize,
@@ -88,10 +92,12 @@ impl Chore {
 
     fn take_step(&'static self, ctx: &Ctx) {
         let begin = |progress: &mut Progress| {
-            (!progress.is_burst_over).then(|| *progress.started.get_or_insert_with(Instant::now))
+            (!progress.is_burst_over)
+                .then(|| *progress.started.get_or_insert_with(|| (Instant::now(), REPLIED_BYTES.load(Relaxed))))
         };
-        let Some((started, step)) = self.progress.with(ctx, begin).zip(self.step.get()) else { return };
+        let Some(((started, replied), step)) = self.progress.with(ctx, begin).zip(self.step.get()) else { return };
         let next = step(ctx);
+        let has_much_to_send = REPLIED_BYTES.load(Relaxed).wrapping_sub(replied) >= BURST_BYTES;
         self.progress.with(ctx, |progress| {
             // The next burst is twice as wide as the part of this one that had work.
             let (width, time) = match next {
@@ -99,7 +105,8 @@ impl Chore {
                 Next::Hurry => (progress.width + 64, HURRIED_BURST),
                 Next::Yield | Next::Sleep(_) | Next::Done => (progress.width, Duration::ZERO),
             };
-            (progress.width, progress.is_burst_over) = (width.min(MOST_STEPS), started.elapsed() >= time);
+            (progress.width, progress.is_burst_over) =
+                (width.min(MOST_STEPS), has_much_to_send || started.elapsed() >= time);
         });
         match next {
             Next::More | Next::Hurry | Next::Yield => self.wake(ctx),

@@ -1,12 +1,16 @@
 //! Writes replies, with no allocation. The server picks RESP2 or RESP3.
 
 use std::ffi::{CString, c_long};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use redis_module::raw::RedisModuleCtx;
 
 use super::alloc::prefetch;
 use crate::error::Error;
 use crate::patterns::state::{Field, Fields};
+
+/// The length of all strings replied so far. It wraps, and only the server's main thread changes it.
+pub(super) static REPLIED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 /// Holds a live context, and is only ever lent out by that context's [`super::Ctx`].
 pub struct Reply(pub(super) *mut RedisModuleCtx);
@@ -15,7 +19,7 @@ pub struct Reply(pub(super) *mut RedisModuleCtx);
 macro_rules! replies {
     ($($name:ident($($parameter:ident: $type:ty),*) => $function:ident($($argument:expr),*);)*) => {$(
         pub fn $name(&self, $($parameter: $type),*) {
-            // SAFETY: the context is live, and the server copies any bytes before it returns.
+            // SAFETY: the context is live.
             unsafe { api!($function(self.0, $($argument),*)) };
         }
     )*};
@@ -26,9 +30,14 @@ impl Reply {
         nil() => RedisModule_ReplyWithNull();
         integer(number: i64) => RedisModule_ReplyWithLongLong(number);
         score(score: f64) => RedisModule_ReplyWithDouble(score);
-        bytes(bytes: &[u8]) => RedisModule_ReplyWithStringBuffer(bytes.as_ptr().cast(), bytes.len());
         array(len: usize) => RedisModule_ReplyWithArray(len as c_long);
         map(len: usize) => RedisModule_ReplyWithMap(len as c_long);
+    }
+
+    pub fn bytes(&self, bytes: &[u8]) {
+        REPLIED_BYTES.store(REPLIED_BYTES.load(Relaxed).wrapping_add(bytes.len()), Relaxed);
+        // SAFETY: the context is live, and the server copies the bytes before it returns.
+        unsafe { api!(RedisModule_ReplyWithStringBuffer(self.0, bytes.as_ptr().cast(), bytes.len())) };
     }
 
     pub fn number(&self, number: u64) {
