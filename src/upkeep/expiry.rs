@@ -105,7 +105,7 @@ pub fn correction(ctx: &Ctx, key: &Key) -> Option<Option<Time>> {
     let (kind, expiry) = of_key(key).filter(|&(_, expiry)| expiry != Expiry::Never)?;
     let (wanted, found) = (arrange(ctx, key.name(), kind, expiry, is_kept(ctx, key.name(), kind)), key.expiry());
     // A TTL that the user has shortened stays, unless it would let the server evict the key.
-    let is_shortened = found.zip(wanted).is_some_and(|(found, wanted)| found < wanted && wanted != PUT_OFF);
+    let is_shortened = found.zip(wanted).is_some_and(|(found, wanted)| found < wanted);
     (found != wanted && !is_shortened).then_some(wanted)
 }
 

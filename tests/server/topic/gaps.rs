@@ -92,6 +92,8 @@ fn seen_tells_a_consumer_that_its_topic_was_lost_and_then_lets_it_wait() {
     let call = format!("PATTERN.CONSUME t g one SEEN {second} WAIT 1h RETRYAFTER 1h");
     assert_eq!(c.run(&call), "[1, []]");
     let mut waiter = server.waiter(&call);
+    // Within one millisecond, a new stream can repeat the old one's ids.
+    until_past(now_ms());
     c.run("DEL t");
     publish(&mut c, 9, "c");
     assert_eq!(summary(&waiter.receive()), "1 c1");
