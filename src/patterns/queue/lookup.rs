@@ -16,9 +16,8 @@ pub type ListedPage<'a, T> = (Vec<&'a T>, Option<Seq>);
 
 impl Queue {
     pub(super) fn with_given_id(&self, id: &[u8]) -> Option<&Job> {
-        self.ids.first()?;
-        let hash = NameHash::of(id);
-        let alike = self.ids.iter_from((hash, 0)).take_while(|&&(other, _)| other == hash);
+        let (ids, hash) = (self.ids.index()?, NameHash::of(id));
+        let alike = ids.iter_from((hash, 0)).take_while(|&&(other, _)| other == hash);
         alike.map(|&(_, seq)| self.job(seq)).find(|job| job.given_id() == id)
     }
 

@@ -8,6 +8,7 @@ mod bounds;
 mod describe;
 mod effect;
 mod groups;
+mod ids;
 mod job;
 mod lookup;
 mod outcome;
@@ -23,6 +24,7 @@ mod timing;
 
 pub use self::effect::{Effect, QueueSettings, Seqs, Timing};
 use self::effect::{JobRecord, RepeatRecord, Ties};
+use self::ids::Ids;
 pub use self::job::{Job, JobState};
 pub use self::pop::{CATCH_UP_STEPS, token_for};
 pub use self::push::{JobOptions, Numbering, PushRefusal};
@@ -59,9 +61,9 @@ impl State for Queue {
     }
 
     fn rebuild<E>(apply_all: impl FnOnce(&mut Self) -> Result<(), E>) -> Result<Self, E> {
-        let mut queue = Self { unindexed_ids: Some(Vec::new()), ..Self::default() };
+        let mut queue = Self { ids: Ids::Gathering(Vec::new()), ..Self::default() };
         apply_all(&mut queue)?;
-        queue.index_ids();
+        queue.ids.index_mut();
         Ok(queue)
     }
 
@@ -110,7 +112,8 @@ impl State for Queue {
                     + repeats.heap_bytes()
                     + deliveries.heap_bytes()
             });
-        let indexes = self.ids.heap_bytes() + self.ready.heap_bytes() + self.timelines.heap_bytes();
+        let indexes =
+            self.ids.index().map_or(0, |ids| ids.heap_bytes()) + self.ready.heap_bytes() + self.timelines.heap_bytes();
         self.jobs.heap_bytes() + self.job_bytes + indexes + extras
     }
 
@@ -126,7 +129,7 @@ impl State for Queue {
             self.extras.as_ref().map_or(0, |extras| extras.repeats.all.runs().max(extras.deliveries.pages()));
         mover.in_steps(from..self.jobs.runs().max(other_runs), |mover, run| {
             self.jobs.relocate_run(mover, run, |mover, job| job.relocate(mover));
-            self.ids.relocate_run(mover, run, |_, _| ());
+            self.ids.index_mut().relocate_run(mover, run, |_, _| ());
             self.ready.relocate_run(mover, run, |_, _| ());
             self.timelines.relocate_run(mover, run);
             if let Some(extras) = &mut self.extras {

@@ -64,7 +64,7 @@ impl Queue {
             self.jobs.last().into_iter().chain(last_schedule).fold(numbers.highest, |seq, job| seq.max(job.seq));
         loop {
             seq = numbers.now.serial_after(seq).ok_or(PushRefusal::NoNumbersLeft)?;
-            if self.ids.len() == 0 || self.with_given_id(itoa::Buffer::new().format(seq).as_bytes()).is_none() {
+            if self.ids.index().is_none() || self.with_given_id(itoa::Buffer::new().format(seq).as_bytes()).is_none() {
                 numbers.highest = seq;
                 return Ok(seq);
             }

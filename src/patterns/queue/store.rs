@@ -2,6 +2,7 @@
 
 use super::effect::{JobPhase, QueueSettings, Seq};
 use super::groups::{Groups, ReadyJobs, rerank};
+use super::ids::Ids;
 use super::job::{Job, NameHash, ReadySince};
 use super::repeats::Repeats;
 use super::sequences::Sequences;
@@ -13,11 +14,7 @@ use crate::patterns::sorted::Sorted;
 #[derive(Clone, Default)]
 pub struct Queue {
     pub(super) jobs: Sorted<Job, ReadySince>,
-    /// The jobs that were given ids.
-    pub(super) ids: Sorted<(NameHash, Seq)>,
-    /// While a saved queue is read, ids gather here. Their hashes come in no order, so indexing
-    /// each at once would miss the processor's cache at every level of a large tree.
-    pub(super) unindexed_ids: Option<Vec<(NameHash, Seq)>>,
+    pub(super) ids: Ids,
     /// The ready jobs that have no group.
     pub(super) ready: ReadyJobs,
     pub(super) timelines: Timelines,
@@ -52,11 +49,7 @@ impl Queue {
             displaced = self.extras.get_or_insert_default().sequences.join(&mut job);
         }
         if !job.given_id().is_empty() {
-            let id = (NameHash::of(job.given_id()), job.seq);
-            match &mut self.unindexed_ids {
-                Some(ids) => ids.push(id),
-                None => self.ids.insert(id),
-            }
+            self.ids.insert((NameHash::of(job.given_id()), job.seq));
         }
         let filing = Filing::of(&job);
         self.job_bytes += job.heap_bytes();
@@ -67,18 +60,10 @@ impl Queue {
         }
     }
 
-    pub(super) fn index_ids(&mut self) {
-        if let Some(mut ids) = self.unindexed_ids.take() {
-            ids.sort_unstable();
-            ids.into_iter().for_each(|id| self.ids.insert(id));
-        }
-    }
-
     pub(super) fn remove(&mut self, seq: Seq) -> Option<Job> {
         let job = self.jobs.remove(seq)?;
         if !job.given_id().is_empty() {
-            self.index_ids();
-            self.ids.remove((NameHash::of(job.given_id()), seq)).expect("a given id is indexed");
+            self.ids.index_mut().remove((NameHash::of(job.given_id()), seq)).expect("a given id is indexed");
         }
         let filing = Filing::of(&job);
         self.job_bytes -= job.heap_bytes();
