@@ -78,12 +78,17 @@ impl Deployment {
     }
 
     fn assert_all_follow(&self, new: &Server) {
+        // Sentinel closes every connection to a server that it reconfigures, so any question can be cut off.
+        let ask =
+            |server: &Server, question| Some(Client::try_connect(server.port).ok()?.try_run(question).ok()?.text());
+        let link = format!("master_port:{}\r\nmaster_link_status:up", new.port);
         for server in self.replicas.iter().chain([&self.old]).filter(|server| server.port != new.port) {
             until("a server follows the new primary", || {
-                server.client().try_info("replication", "master_port") == Some(new.port.to_string())
+                ask(server, "INFO replication").is_some_and(|info| info.contains(&link))
             });
-            new.sync(server);
-            assert_eq!(server.digest(), new.digest());
+            until("it has the same data", || {
+                ask(server, "DEBUG DIGEST").is_some_and(|digest| Some(digest) == ask(new, "DEBUG DIGEST"))
+            });
         }
     }
 }
