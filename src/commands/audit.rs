@@ -76,12 +76,11 @@ impl Inquiry for Audit {
     }
 
     fn reply(&self, ctx: &Ctx) -> Result {
-        let keys_stats = host::info(ctx, c"commandstats", c"cmdstat_keys").unwrap_or_default();
         let server = ServerFacts {
             has_maxmemory: Policy::current(ctx).limit > 0.0,
             evicts_any_key: Policy::current(ctx).eviction == Eviction::AnyKey,
             has_aof: ctx.has_aof(),
-            keys_calls: keys_stats.split(',').find_map(|stat| stat.strip_prefix("calls=")?.parse().ok()).unwrap_or(0),
+            keys_calls: host::calls_of(ctx, "keys"),
         };
         let report = self.census.report(self.top, &server);
         if self.as_json {

@@ -150,7 +150,7 @@ fn check_each<'a, T: Syntax>(items: &'a [Str], name: &'static str) -> Result<&'a
     items.chunks(1).try_for_each(|item| T::parse(&mut Args(item), name).map(drop)).map(|()| items)
 }
 
-fn describe_list<T: Syntax>(name: &'static str) -> Argument {
+pub fn describe_list<T: Syntax>(name: &'static str) -> Argument {
     Argument { is_multiple: true, ..Argument::group(name, ArgumentKind::Block, T::describe(name)) }
 }
 

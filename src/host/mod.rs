@@ -59,7 +59,7 @@ pub use self::log::log_warning;
 pub use self::register::{Declaration, EntryPoint, Handler, load};
 pub use self::reply::Reply;
 pub use self::scan::Scan;
-pub use self::server::{exact_now, info, is_replica, memory_ratio, now, writes_paused};
+pub use self::server::{calls_of, exact_now, info, is_replica, memory_ratio, now, writes_paused};
 pub use self::spec::{Argument, ArgumentKind, KeySpec};
 pub use self::stream::{ENTRY_OVERHEAD, Fields, Stream};
 pub use self::string::{OwnedStr, Str};

@@ -1,6 +1,6 @@
 //! Facts about the server as a whole: its clock, its role, its memory and its `INFO`.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::UNIX_EPOCH;
 
@@ -42,6 +42,13 @@ pub fn writes_paused(_: &Ctx) -> bool {
 pub fn memory_ratio(_: &Ctx) -> f64 {
     // SAFETY: the API contract.
     unsafe { api!(RedisModule_GetUsedMemoryRatio()) }.into()
+}
+
+/// How often a command has run, or a subcommand, written `acl|save`. As slow as [`info`].
+pub fn calls_of(ctx: &Ctx, command: &str) -> u64 {
+    let field = CString::new(format!("cmdstat_{command}")).unwrap_or_default();
+    let statistics = info(ctx, c"commandstats", &field).unwrap_or_default();
+    statistics.split(',').find_map(|statistic| statistic.strip_prefix("calls=")?.parse().ok()).unwrap_or(0)
 }
 
 /// A field of `INFO`. Slow: it formats the whole section.

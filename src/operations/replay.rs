@@ -7,7 +7,6 @@
 //! Clients can connect meanwhile, and must gain nothing. The loan leaves passwords and `on` or `off`
 //! alone, and covers only the commands that a loading server refuses to every client, and `SELECT`.
 
-use std::ffi::CString;
 use std::sync::Mutex;
 
 use redis_module::server_events::LoadingSubevent;
@@ -22,7 +21,7 @@ const MARK: &str = "&lent-by-the-pattern-module-for-aof-replay";
 const SAVES: [[&str; 2]; 2] = [["acl", "save"], ["config", "rewrite"]];
 
 /// While there is a loan, the statistics of `SAVES` from when it began.
-static LOAN: Mutex<Option<[Option<String>; 2]>> = Mutex::new(None);
+static LOAN: Mutex<Option<[u64; 2]>> = Mutex::new(None);
 
 #[loading_event_handler]
 fn loading(ctx: &Context, event: LoadingSubevent) {
@@ -112,12 +111,8 @@ fn default_user(ctx: &Context) -> RedisResult<(String, Vec<String>)> {
     Ok((rules, parts.map(quoted).collect()))
 }
 
-fn save_statistics(ctx: &Context) -> [Option<String>; 2] {
-    SAVES.map(|[command, subcommand]| {
-        let field = CString::new(format!("cmdstat_{command}|{subcommand}")).ok()?;
-        let line = host::info(&ctx.into(), c"commandstats", &field)?;
-        line.split(',').find(|field| field.starts_with("calls=") && *field != "calls=0").map(String::from)
-    })
+fn save_statistics(ctx: &Context) -> [u64; 2] {
+    SAVES.map(|words| host::calls_of(&ctx.into(), &words.join("|")))
 }
 
 fn items(reply: &RedisValue) -> &[RedisValue] {

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use crate::error::{Error, Result};
-use crate::grammar::{Args, Period, PeriodOrZero, Syntax, Within, choice, value};
+use crate::grammar::{Args, Period, PeriodOrZero, Syntax, Within, choice, describe_list, value};
 use crate::host::{Argument, ArgumentKind, Str};
 use crate::patterns::ratelimit::{Algo, Receipt, Window};
 use crate::patterns::time::MAX_INTEGER;
@@ -92,7 +92,7 @@ impl<T: Item> Syntax for PerLimit<T> {
     }
 
     fn describe(name: &'static str) -> Vec<Argument> {
-        vec![Argument { is_multiple: true, ..Argument::group(name, ArgumentKind::Block, T::describe(name)) }]
+        vec![describe_list::<T>(name)]
     }
 }
 
